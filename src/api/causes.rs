@@ -88,6 +88,13 @@ impl From<engine::Error> for Problem {
         use engine::Error::*;
         let (code, hint) = match error {
             Value(error) => return error.into(),
+            RepeatedKey { keys, first, second } => {
+                let misfit = table::Misfit::new(
+                    format!("row {first} has the same key"),
+                    "An upsert takes one row for each key. Remove the others.",
+                );
+                return misfit.at(0).locate(second - 1, &keys.join(", ")).into();
+            }
             Internal(detail) => return Self::internal(detail),
             Cancelled => return Self::internal(error),
             Lacks { ref grant, .. } => return Self::new(Code::PermissionDenied, &error, format!("Run: {grant};")),
@@ -125,7 +132,7 @@ impl From<format::Error> for Problem {
             format::Error::Invalid { detail, hint } => Self::new(Code::InvalidFile, detail, hint),
             format::Error::Unsupported { detail, hint } => Self::new(Code::UnsupportedFile, detail, hint),
             format::Error::TooLarge { detail, hint } => Self::new(Code::FileTooLarge, detail, hint),
-            format::Error::Io(_) | format::Error::Write(_) => Self::internal(error),
+            format::Error::Io(_) | format::Error::Write(_) | format::Error::Cancelled => Self::internal(error),
         }
     }
 }
@@ -140,6 +147,13 @@ impl From<transfer::Error> for Problem {
                 problem.0.detail = format!("{name}: {}", problem.0.detail);
                 problem
             }
+            transfer::Error::TooManyRejects(most, first) => {
+                let mut problem = Self::from(*first);
+                problem.0.detail =
+                    format!("more than {most} rows do not fit, so nothing was loaded. The first: {}", problem.0.detail);
+                problem
+            }
+            transfer::Error::Auth(error) => error.into(),
             transfer::Error::Value(error) => error.into(),
             transfer::Error::CallerBusy(_) => Self::new(Code::TooManyTransfers, error, "Try again when one has ended."),
             transfer::Error::Busy => Self::new(Code::ServiceBusy, error, "Try again shortly."),

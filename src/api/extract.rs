@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{ACCEPT, AUTHORIZATION};
 use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,8 +14,10 @@ use super::App;
 use super::problem::{Code, Problem};
 use crate::auth::{self, Caller};
 use crate::engine::Database;
+use crate::format::{FileOptions, Format};
+use crate::table::present::TypeOptions;
 use crate::table::{self, TableName};
-use crate::transfer;
+use crate::transfer::{self, Intake};
 
 impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Problem;
@@ -58,6 +60,8 @@ impl<S: Send + Sync> FromRequestParts<S> for TablePath {
 pub struct Options {
     given: Vec<(String, String)>,
     known: Vec<String>,
+    /// The format of a file, where no option names one.
+    pub preferred: Option<Format>,
 }
 
 impl<S: Sync> FromRequestParts<S> for Options {
@@ -69,13 +73,14 @@ impl<S: Sync> FromRequestParts<S> for Options {
         percent_encoding::percent_decode_str(query).decode_utf8().map_err(|_| {
             table::Error::option("the URL's parameters are not percent-encoded UTF-8", "Write a literal % as %25.")
         })?;
-        Ok(form_urlencoded::parse(query.as_bytes()).into_owned().collect::<Vec<_>>().into())
+        let preferred = parts.headers.get(ACCEPT).and_then(|value| Format::accepted(value.to_str().ok()?));
+        Ok(Self { preferred, ..form_urlencoded::parse(query.as_bytes()).into_owned().collect::<Vec<_>>().into() })
     }
 }
 
 impl From<Vec<(String, String)>> for Options {
     fn from(given: Vec<(String, String)>) -> Self {
-        Self { given, known: Vec::new() }
+        Self { given, known: Vec::new(), preferred: None }
     }
 }
 
@@ -120,6 +125,20 @@ impl Options {
                 table::Error::option(detail, "/docs describes each option.")
             },
         )
+    }
+
+    /// The options for writing a file.
+    pub fn output(&mut self) -> Result<(FileOptions, TypeOptions), table::Error> {
+        let (mut file, types): (FileOptions, TypeOptions) = (self.take()?, self.take()?);
+        file.format = file.format.or(self.preferred);
+        file.check()?;
+        let is_text = file.format().is_text();
+        Ok((file, if is_text { types.as_text() } else { types }))
+    }
+
+    /// The options for reading one.
+    pub fn intake(&mut self) -> Result<Intake, table::Error> {
+        Intake::new(self.take()?, self.take()?, self.take()?)
     }
 
     pub fn finish(self) -> Result<(), table::Error> {

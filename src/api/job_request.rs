@@ -15,8 +15,8 @@ use super::plan::{self, QueryRequest};
 use super::problem::{Code, Problem};
 use super::{App, upload};
 use crate::auth::{Caller, Need, Scope};
-use crate::format::Blob;
-use crate::jobs::{self, Failure, Outcome, Record, Spec, Target};
+use crate::format::{Blob, Format};
+use crate::jobs::{self, Failure, Jobs, Outcome, Record, Spec, Target};
 use crate::store::Place;
 use crate::table::{self, Quoted, TableName};
 use crate::transfer::{self, Destination, FolderOptions, Import, Input, Origin, Ticket};
@@ -55,6 +55,7 @@ fn options(words: impl IntoIterator<Item = (String, Box<RawValue>)>) -> Options 
         match serde_json::from_str::<Vec<String>>(json.get()) {
             Ok(filters) if name == "filter" => pairs.extend(filters.into_iter().map(|filter| (name.clone(), filter))),
             Ok(items) if matches!(name.as_str(), "order" | "rename") => pairs.push((name, items.join(","))),
+            Ok(names) if names == ["*"] => pairs.push((name, "*".to_owned())),
             Ok(names) => {
                 pairs.push((name, names.iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(",")))
             }
@@ -90,10 +91,19 @@ pub fn key(headers: &HeaderMap) -> Option<Vec<u8>> {
 async fn run_import(
     import: Import,
     inputs: impl Future<Output = Result<Vec<Input>, transfer::Error>>,
-    ticket: &Arc<Ticket>,
+    jobs: Arc<Jobs>,
+    record: Record,
+    ticket: Arc<Ticket>,
 ) -> Result<Outcome, Failure> {
-    let report = ticket.run(async { import.run(inputs.await?, ticket).await }).await.map_err(failure)?;
-    Ok(Outcome { import: Some(report), ..Outcome::default() })
+    let load = async { import.run(inputs.await?, Some(jobs.result_place(&record)?), &ticket).await };
+    let (report, file) = ticket.run(load).await.map_err(failure)?;
+    Ok(Outcome { import: Some(report), file, ..Outcome::default() })
+}
+
+async fn start_upload(app: &App, spec: Spec, import: Import, blob: Blob, ticket: Ticket) -> Result<Record, Problem> {
+    let jobs = app.jobs.clone();
+    let run = |record, ticket| run_import(import, std::future::ready(Ok(vec![blob.into()])), jobs, record, ticket);
+    Ok(app.jobs.start(spec, std::future::ready(ticket), run).await?)
 }
 
 impl JobRequest {
@@ -130,6 +140,8 @@ impl JobRequest {
                         ))
                     })
                     .transpose()?;
+                let extension = to.as_ref().and_then(|(place, _)| place.path.extension());
+                options.preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
                 let export = match [options.take_one("table")?, options.take_one("query")?, options.take_one("sql")?] {
                     [Some(table), None, None] => {
                         plan::table_export(app, caller, &TableName::parse(&table)?, options).await?
@@ -153,7 +165,7 @@ impl JobRequest {
                     (Spec { id, fingerprint, work: export.work(), target: to.as_ref().map(target) }, app.jobs.clone());
                 let turn = turn(&spec.work);
                 let run = move |record: Record, ticket: Arc<Ticket>| async move {
-                    let cursor = export.cursor.clone();
+                    let (cursor, format) = (export.cursor.clone(), export.file.format());
                     let write = async {
                         let own = || {
                             Ok::<_, transfer::Error>(Destination {
@@ -163,7 +175,7 @@ impl JobRequest {
                         };
                         to.map_or_else(own, Ok)?.write(export, &record.tag(), &ticket).await
                     };
-                    Ok(Outcome { file: Some(ticket.run(write).await.map_err(failure)?), cursor, import: None })
+                    Ok(Outcome { file: Some(ticket.run(write).await.map_err(failure)?), format, cursor, import: None })
                 };
                 Ok(app.jobs.start(spec, turn, run).await?)
             }
@@ -174,14 +186,11 @@ impl JobRequest {
                 let import = plan::import(app, caller, &TableName::parse(&table)?, options).await?;
                 let spec = Spec { id, fingerprint, work: import.work(), target: None };
                 let turn = turn(&spec.work);
-                Ok(app
-                    .jobs
-                    .start(
-                        spec,
-                        turn,
-                        |_, ticket| async move { run_import(import, origin.fetch(&ticket), &ticket).await },
-                    )
-                    .await?)
+                let jobs = app.jobs.clone();
+                let run = |record, ticket: Arc<Ticket>| async move {
+                    run_import(import, origin.fetch(&ticket), jobs, record, ticket.clone()).await
+                };
+                Ok(app.jobs.start(spec, turn, run).await?)
             }
             _ => Err(malformed("a job has `export` and perhaps `to`, or `import` and `from`")),
         }
@@ -225,13 +234,21 @@ pub async fn import_once(
             drop(ticket);
             earlier.same_request(&fingerprint)?
         }
-        Ok(import) => {
-            let run =
-                |_, ticket| async move { run_import(import, std::future::ready(Ok(vec![blob.into()])), &ticket).await };
-            app.jobs.start(Spec { id, fingerprint, work, target: None }, std::future::ready(ticket), run).await?
-        }
+        Ok(import) => start_upload(app, Spec { id, fingerprint, work, target: None }, import, blob, ticket).await?,
     };
     Ok(app.jobs.wait(record).await?)
+}
+
+/// Loads a request's body as a job, which can keep a file of rejects. It is cancelled if the client leaves.
+pub async fn import_attended(app: &App, caller: &Caller, import: Import, request: Request) -> Result<Record, Problem> {
+    let ticket = app.transfers.admit(caller, import.work()).await?;
+    let (blob, (id, _)) = (upload::receive(&app.transfers, request).await?, app.jobs.recall(caller, None).await?);
+    let ((is_over, left), jobs, own) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone(), id.clone());
+    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&own).await } else { Ok(()) } });
+    let spec = Spec { id, fingerprint: String::new(), work: import.work(), target: None };
+    let record = app.jobs.wait(start_upload(app, spec, import, blob, ticket).await?).await?;
+    let _ = is_over.send(());
+    Ok(record)
 }
 
 fn sha256(mut blob: Blob) -> std::io::Result<ring::digest::Digest> {

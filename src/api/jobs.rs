@@ -15,10 +15,9 @@ use utoipa::{IntoParams, ToSchema};
 use super::extract::{self, BaseUrl, Options};
 use super::job_request::{self, JobRequest};
 use super::problem::{Code, Problem};
-use super::respond::{self, File};
+use super::respond::{self, File, MEDIA_TYPE};
 use super::{App, Shared};
 use crate::auth::Caller;
-use crate::format::parquet::MEDIA_TYPE;
 use crate::jobs::{self, Record, State as JobState};
 use crate::transfer::Report;
 
@@ -40,14 +39,14 @@ pub struct Job {
     percent: Option<u8>,
     /// Of the file, or of a folder's manifest.
     sha256: Option<String>,
-    /// Needs no token, and lasts for `link_lifetime`. A folder has none.
+    /// Needs no token, and lasts for `link_lifetime`. A folder has none, and an import only its rejects.
     download_url: Option<String>,
     /// Of the file or the manifest, in the store that `to` named.
     path: Option<String>,
     /// For the next `since`.
     cursor: Option<String>,
     isolation: Option<String>,
-    import: Option<Report>,
+    pub import: Option<Report>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -115,10 +114,10 @@ fn link(app: &App, base: &BaseUrl, record: &Record, is_result: bool) -> String {
     format!("{}/v1/jobs/{}{route}?expires={expires}&signature={signature}", base.0, record.id)
 }
 
-fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
+pub fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
     let estimate = record.expected_rows.map(|expected| (100 * record.rows / expected.max(1)).min(99) as u8);
+    let download_url = has_download(&record).then(|| link(app, base, &record, true));
     Job {
-        download_url: has_download(&record).then(|| link(app, base, &record, true)),
         percent: if record.state == JobState::Done { Some(100) } else { estimate },
         sha256: record.outcome.file.as_ref().map(|file| file.sha256.clone()),
         path: record.target.and(record.outcome.file).map(|file| file.path),
@@ -131,7 +130,8 @@ fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
         bytes: record.bytes,
         cursor: record.outcome.cursor,
         isolation: record.isolation,
-        import: record.outcome.import,
+        import: record.outcome.import.map(|report| report.linking(download_url.clone())),
+        download_url,
     }
 }
 
@@ -244,14 +244,16 @@ pub async fn result(State(app): Shared, Reached(record): Reached, headers: Heade
         Problem::new(
             Code::NoJobResult,
             "the job has no file to download",
-            "Wait until it is done. An import or a folder has none.",
+            "Wait until it is done. A folder has none, and an import only its rejects.",
         )
     };
     let (file, place) = (
         record.outcome.file.as_ref().filter(|_| has_download(&record)).ok_or_else(none)?,
         app.jobs.result_place(&record)?,
     );
-    place.range(0..1, file.e_tag.clone()).await?;
+    if file.bytes > 0 {
+        place.range(0..1, file.e_tag.clone()).await?;
+    }
 
     let (e_tag, given) =
         (format!("\"{}\"", file.sha256), |name| headers.get(name).and_then(|value| value.to_str().ok()));
@@ -263,7 +265,7 @@ pub async fn result(State(app): Shared, Reached(record): Reached, headers: Heade
         _ if given(header::IF_NONE_MATCH).is_some_and(|tags| tags.contains(&e_tag)) => {
             StatusCode::NOT_MODIFIED.into_response()
         }
-        part if part.is_empty() => {
+        part if part.is_empty() && range.is_some() => {
             let problem = Problem::new(
                 Code::InvalidRange,
                 format!("the file has {} bytes", file.bytes),
@@ -274,7 +276,8 @@ pub async fn result(State(app): Shared, Reached(record): Reached, headers: Heade
         part => {
             let body =
                 Body::from_stream(place.stream(part.clone(), file.e_tag.clone()).map_err(|_| "the store failed"));
-            let mut response = respond::attachment(&record.object, Some(part.end - part.start), body);
+            let mut response =
+                respond::attachment(&record.object, record.outcome.format, Some(part.end - part.start), body);
             if range.is_some() {
                 *response.status_mut() = StatusCode::PARTIAL_CONTENT;
                 response.headers_mut().insert(

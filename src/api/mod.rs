@@ -2,6 +2,7 @@
 
 mod causes;
 mod extract;
+mod files;
 mod health;
 mod job_request;
 mod jobs;
@@ -66,6 +67,8 @@ fn router(app: Arc<App>) -> Router {
         .routes(routes!(query::schema))
         .routes(routes!(queries::list))
         .routes(routes!(queries::export))
+        .routes(routes!(files::convert))
+        .routes(routes!(files::inspect))
         .routes(routes!(jobs::start, jobs::list))
         .routes(routes!(jobs::status, jobs::delete))
         .routes(routes!(jobs::result))

@@ -1,10 +1,12 @@
 //! What the spec says beside each route's own entry, and the Swagger UI that shows it.
 
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, OpenApi, Ref, RefOr, ResponseBuilder};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::problem::{self, Details};
+use super::respond;
+use crate::format::Format;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
@@ -12,6 +14,7 @@ use super::problem::{self, Details};
     tags(
         (name = "tables", description = "Tables and views."),
         (name = "queries", description = "Callers' own SQL."),
+        (name = "files", description = "Files alone, with no database."),
         (name = "jobs", description = "Transfers that outlive a request."),
         (name = "probes", description = "For load balancers and orchestrators."),
     )
@@ -25,6 +28,13 @@ pub fn swagger_ui(mut spec: OpenApi) -> SwaggerUi {
     let operations =
         spec.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]).flatten();
     for operation in operations {
+        for response in operation.responses.responses.values_mut() {
+            if let RefOr::T(response) = response
+                && let Some(file) = response.content.get(respond::MEDIA_TYPE).cloned()
+            {
+                response.content.extend(Format::ALL.map(|format| (format.media_type().to_owned(), file.clone())));
+            }
+        }
         for (statuses, description) in
             [("4XX", "The request was refused."), ("5XX", "The service or the database failed.")]
         {

@@ -17,7 +17,7 @@ use crate::table::matching::Mode;
 use crate::table::named::NamedQuery;
 use crate::table::select::{Projection, Select};
 use crate::table::{Table, TableName, param};
-use crate::transfer::{self, Export, Import, ImportOptions, Increment};
+use crate::transfer::{self, Embed, Export, Import, ImportOptions, Increment};
 
 /// The database that a request names, if the caller has this scope on it.
 pub fn database<'a>(
@@ -32,34 +32,24 @@ pub fn database<'a>(
     Ok((name, database))
 }
 
-/// Grants apply to what the database resolved. A caller learns nothing of a table that it is not
-/// granted, not even whether it is there or what a synonym stands for.
-fn permit_table(
-    caller: &Caller,
-    database: &str,
-    typed: &TableName,
-    resolved: Option<&TableName>,
-    mode: Option<Mode>,
-) -> Result<(), auth::Error> {
-    let scope = if mode.is_some() { Scope::Write } else { Scope::Read };
-    match caller.may(scope, Need::Table(database, resolved.unwrap_or(typed), mode)) {
-        true => Ok(()),
-        false => Err(auth::Error::NotGranted(format!(
-            "`{scope}` on {typed}{}",
-            mode.map(|mode| format!(" with mode={mode}")).unwrap_or_default()
-        ))),
-    }
-}
-
 pub async fn readable_table(
     caller: &Caller,
     database: &str,
     engine: &dyn Engine,
     name: &TableName,
 ) -> Result<Table, Problem> {
-    let table = engine.table(name).await;
+    permitted(caller, database, name, engine.table(name).await, None)
+}
+
+fn permitted(
+    caller: &Caller,
+    database: &str,
+    typed: &TableName,
+    table: Result<Table, engine::Error>,
+    mode: Option<Mode>,
+) -> Result<Table, Problem> {
     if !table.as_ref().is_err_and(engine::Error::is_outage) {
-        permit_table(caller, database, name, table.as_ref().ok().map(|table| &table.name), None)?;
+        caller.permit_table(database, typed, table.as_ref().ok().map(|table| &table.name), mode)?;
     }
     Ok(table?)
 }
@@ -71,13 +61,16 @@ pub async fn table_export(
     mut options: Options,
 ) -> Result<Export, Problem> {
     let (database, Database { engine, .. }) = database(app, caller, Scope::Read, &mut options)?;
-    let (projection, criteria, file, types) = (options.take()?, options.take()?, options.take()?, options.take()?);
-    let increment: Increment = options.take()?;
+    let (projection, criteria, (file, types)) = (options.take()?, options.take()?, options.output()?);
+    let (increment, embed): (Increment, Embed) = (options.take()?, options.take()?);
     options.finish()?;
 
     let table = readable_table(caller, database, &**engine, name).await?;
-    let mut select = Select::plan(&table, &projection, &criteria)?;
+    // With `embed`, `columns` picks among the nested columns.
+    let whole = Projection { columns: None, ..projection };
+    let mut select = Select::plan(&table, if embed.embed.is_some() { &whole } else { &projection }, &criteria)?;
     let cursor = increment.apply(&**engine, database, &table, &mut select, &transfer::context(caller)).await?;
+    let embedding = embed.apply(&**engine, caller, database, table, &projection, &mut select).await?;
     let (database, object, engine) = (database.to_owned(), select.table.to_string(), engine.clone());
     checked(Export {
         database,
@@ -88,6 +81,7 @@ pub async fn table_export(
         types,
         file,
         cursor,
+        embedding,
     })
 }
 
@@ -103,7 +97,7 @@ fn query_export(
     query: Query,
     mut options: Options,
 ) -> Result<Export, Problem> {
-    let (projection, file, types) = (options.take()?, options.take()?, options.take()?);
+    let (projection, (file, types)) = (options.take()?, options.output()?);
     options.finish()?;
     checked(Export {
         database: database.to_owned(),
@@ -114,6 +108,7 @@ fn query_export(
         types,
         file,
         cursor: None,
+        embedding: None,
     })
 }
 
@@ -180,15 +175,16 @@ pub fn named_export(app: &App, caller: &Caller, name: &str, mut options: Options
 
 pub async fn import(app: &App, caller: &Caller, name: &TableName, mut options: Options) -> Result<Import, Problem> {
     let (database, Database { engine, .. }) = database(app, caller, Scope::Write, &mut options)?;
-    let (how, naming): (ImportOptions, _) = (options.take()?, options.take()?);
+    let (how, intake): (ImportOptions, _) = (options.take()?, options.intake()?);
     options.finish()?;
+    how.check(&intake)?;
 
-    let mode = how.mode;
-    let import = Import::new(database, engine.clone(), name, how, naming).await;
-    if !matches!(&import, Err(transfer::Error::Engine(error)) if error.is_outage()) {
-        permit_table(caller, database, name, import.as_ref().ok().map(|import| &import.table.name), Some(mode))?;
-    }
-    let import = import?;
+    let table = match how.mode {
+        Mode::Create => engine.new_name(name).await.map(|name| Table::new(name, Vec::new())),
+        _ => engine.table(name).await,
+    };
+    let table = permitted(caller, database, name, table, Some(how.mode))?;
+    let import = Import::new(database, engine.clone(), caller, table, how, intake)?;
     import.check().await?;
     Ok(import)
 }

@@ -11,10 +11,10 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::extract::Options;
 use super::problem::Problem;
-use super::respond::{self, File};
+use super::respond::{self, File, MEDIA_TYPE};
 use super::{App, Shared, plan};
 use crate::auth::{Caller, Scope};
-use crate::format::parquet::{FileOptions, MEDIA_TYPE};
+use crate::format::FileOptions;
 use crate::table::Kind;
 use crate::table::named::{Declared, NamedQuery};
 use crate::table::present::TypeOptions;
@@ -80,7 +80,7 @@ pub async fn export(
 ) -> Result<Response, Problem> {
     let export = plan::named_export(&app, &caller, &name, options)?;
     if method == Method::HEAD {
-        Ok(respond::head(&name))
+        Ok(respond::head(&name, &export))
     } else {
         respond::download(&app, &caller, export, &name, version).await
     }

@@ -7,10 +7,10 @@ use axum::response::Response;
 use super::extract::{self, DatabaseOption, Options};
 use super::plan::{self, QueryRequest};
 use super::problem::Problem;
-use super::respond::{self, File, Schema};
+use super::respond::{self, File, MEDIA_TYPE, Schema};
 use super::{App, Shared};
 use crate::auth::{Caller, Scope};
-use crate::format::parquet::{FileOptions, MEDIA_TYPE};
+use crate::format::FileOptions;
 use crate::table::present::TypeOptions;
 use crate::table::select::Projection;
 use crate::transfer::Export;
@@ -22,7 +22,7 @@ async fn read_query(app: &App, request: Request) -> Result<QueryRequest, Problem
 
 /// Export a query
 ///
-/// Runs the SQL under the query login and streams its one result as Parquet.
+/// Runs the SQL under the query login and streams its one result as a file.
 /// A failure after the headers aborts the body, and no footer is written.
 #[utoipa::path(post, path = "/v1/query", operation_id = "export_query", tag = "queries", security(("token" = ["query"])),
     params(DatabaseOption, Projection, FileOptions, TypeOptions), request_body = QueryRequest,

@@ -13,9 +13,9 @@ use utoipa::ToSchema;
 use super::App;
 use super::problem::Problem;
 use crate::auth::Caller;
-use crate::format::parquet;
+use crate::format::{Format, parquet};
 use crate::table::present::Presenter;
-use crate::transfer::Export;
+use crate::transfer::{Download, Export};
 
 pub const ISOLATION: HeaderName = HeaderName::from_static("parqway-isolation");
 
@@ -27,6 +27,9 @@ pub const CURSOR: HeaderName = HeaderName::from_static("parqway-cursor");
 #[expect(dead_code, reason = "it only names a type in the spec")]
 pub struct File(Vec<u8>);
 
+/// A route declares its file as this, and the spec then lists every format.
+pub const MEDIA_TYPE: &str = Format::Parquet.media_type();
+
 /// Runs an export as the response. After the headers, a failure aborts the body before any footer.
 pub async fn download(
     app: &App,
@@ -36,17 +39,9 @@ pub async fn download(
     version: Version,
 ) -> Result<Response, Problem> {
     let ticket = app.transfers.admit(caller, export.work()).await?;
-    // An HTTP/1.0 body ends by closing the connection, which is also all that an abort could do.
-    let (whole, progress) = (version <= Version::HTTP_10, ticket.progress.clone());
+    let (progress, format) = (ticket.progress.clone(), export.file.format());
     let cursor = export.cursor.as_ref().and_then(|cursor| cursor.parse().ok());
-    let mut download = export.download(ticket, whole);
-    let length = download.begin(if whole { Duration::MAX } else { app.transfers.limits.header_wait }).await?;
-    let span = tracing::Span::current();
-    let chunks = download.into_stream().map_err(move |error| {
-        span.in_scope(|| Problem::from(error).log("aborted"));
-        "the export failed"
-    });
-    let mut response = attachment(name, length, Body::from_stream(chunks));
+    let mut response = stream(app, export.download(ticket, must_be_whole(version)), name, format, version).await?;
     response
         .headers_mut()
         .extend(progress.isolation.get().map(|isolation| (ISOLATION, HeaderValue::from_static(isolation.name()))));
@@ -54,21 +49,49 @@ pub async fn download(
     Ok(response)
 }
 
-/// The headers of an export that is not run.
-pub fn head(name: &str) -> Response {
-    // A stream, so that no length is claimed.
-    attachment(name, None, Body::from_stream(futures_util::stream::empty::<std::io::Result<Vec<u8>>>()))
+/// An HTTP/1.0 body ends by closing the connection, which is also all that an abort could do.
+pub fn must_be_whole(version: Version) -> bool {
+    version <= Version::HTTP_10
 }
 
-pub fn attachment(name: &str, length: Option<u64>, body: Body) -> Response {
+pub async fn stream(
+    app: &App,
+    mut download: Download,
+    name: &str,
+    format: Format,
+    version: Version,
+) -> Result<Response, Problem> {
+    let length =
+        download.begin(if must_be_whole(version) { Duration::MAX } else { app.transfers.limits.header_wait }).await?;
+    let span = tracing::Span::current();
+    let chunks = download.into_stream().map_err(move |error| {
+        span.in_scope(|| Problem::from(error).log("aborted"));
+        "the export failed"
+    });
+    Ok(attachment(name, format, length, Body::from_stream(chunks)))
+}
+
+/// The headers of an export that is not run.
+pub fn head(name: &str, export: &Export) -> Response {
+    // A stream, so that no length is claimed.
+    attachment(
+        name,
+        export.file.format(),
+        None,
+        Body::from_stream(futures_util::stream::empty::<std::io::Result<Vec<u8>>>()),
+    )
+}
+
+pub fn attachment(name: &str, format: Format, length: Option<u64>, body: Body) -> Response {
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     let exact = name.replace(|c: char| c.is_control() || c == '/' || c == '\\', "_");
     let disposition = format!(
-        "attachment; filename=\"{plain}.parquet\"; filename*=UTF-8''{}.parquet",
-        utf8_percent_encode(&exact, NON_ALPHANUMERIC)
+        "attachment; filename=\"{plain}.{1}\"; filename*=UTF-8''{0}.{1}",
+        utf8_percent_encode(&exact, NON_ALPHANUMERIC),
+        format.extension()
     );
     let mut response =
-        ([(header::CONTENT_TYPE, parquet::MEDIA_TYPE), (header::CONTENT_DISPOSITION, &disposition)], body)
+        ([(header::CONTENT_TYPE, format.media_type()), (header::CONTENT_DISPOSITION, &disposition)], body)
             .into_response();
     response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, HeaderValue::from(length))));
     response

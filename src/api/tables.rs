@@ -11,15 +11,15 @@ use utoipa::ToSchema;
 
 use super::extract::{BaseUrl, DatabaseOption, Options, TablePath};
 use super::problem::Problem;
-use super::respond::{self, File, Schema};
+use super::respond::{self, File, MEDIA_TYPE, Schema};
 use super::{Shared, job_request, jobs, plan, upload};
 use crate::auth::{Caller, Need, Scope};
 use crate::engine::Listed;
-use crate::format::parquet::{FileOptions, MEDIA_TYPE};
+use crate::format::{FileOptions, ReadOptions};
 use crate::table::matching::Naming;
 use crate::table::present::TypeOptions;
 use crate::table::select::{Criteria, Projection};
-use crate::transfer::{Export, ImportOptions, Increment, Report, SplitOptions, Splits, Work};
+use crate::transfer::{Embed, Export, FitOptions, ImportOptions, Increment, Report, SplitOptions, Splits, Work};
 
 #[derive(Serialize, ToSchema)]
 pub struct TableList {
@@ -67,10 +67,10 @@ pub async fn list(State(app): Shared, caller: Caller, mut options: Options) -> R
 
 /// Export a table or view
 ///
-/// Streams it as Parquet. A failure after the headers aborts the body, and no footer is written.
+/// Streams it as a file. A failure after the headers aborts the body, and no footer is written.
 /// `HEAD` checks the request and runs no scan.
 #[utoipa::path(get, path = "/v1/tables/{table}", operation_id = "export_table", tag = "tables", security(("token" = ["read"])),
-    params(TablePath, DatabaseOption, Projection, Criteria, Increment, FileOptions, TypeOptions),
+    params(TablePath, DatabaseOption, Projection, Criteria, Increment, Embed, FileOptions, TypeOptions),
     responses((status = OK, description = "The file.", body = inline(File), content_type = MEDIA_TYPE)))]
 pub async fn export(
     State(app): Shared,
@@ -82,7 +82,7 @@ pub async fn export(
 ) -> Result<Response, Problem> {
     let (export, name) = (plan::table_export(&app, &caller, &path.table, options).await?, &path.table.name);
     if method == Method::HEAD {
-        Ok(respond::head(name))
+        Ok(respond::head(name, &export))
     } else {
         respond::download(&app, &caller, export, name, version).await
     }
@@ -90,10 +90,10 @@ pub async fn export(
 
 /// Load a file into a table
 ///
-/// The body is the file, under any content type, or a form with the file as its one part. The load is
-/// one transaction: if it fails, the table is as it was.
+/// The body is the file, under any content type, or a form with the file as its one part. It is Parquet,
+/// Arrow, CSV or JSON. The load is one transaction: if it fails, the table is as it was.
 #[utoipa::path(post, path = "/v1/tables/{table}", operation_id = "import_table", tag = "tables", security(("token" = ["write"])),
-    params(TablePath, DatabaseOption, ImportOptions, Naming,
+    params(TablePath, DatabaseOption, ImportOptions, Naming, FitOptions, ReadOptions,
         ("Idempotency-Key" = Option<String>, Header, nullable = false, description = "Makes a repeat of this request load nothing, and get the same answer.")),
     request_body(content = inline(File), content_type = "application/octet-stream"),
     responses((status = OK, description = "What was loaded.", body = Report)))]
@@ -101,19 +101,27 @@ pub async fn import(
     State(app): Shared,
     caller: Caller,
     path: TablePath,
+    base: BaseUrl,
     options: Options,
     request: Request,
 ) -> Result<Json<Report>, Problem> {
-    if let Some(key) = job_request::key(request.headers()) {
-        let record = job_request::import_once(&app, &caller, &key, &path.table, options, request).await?;
-        return Ok(Json(jobs::unless_failed(record)?.outcome.import.expect("an import that is done has its report")));
-    }
-    let import = plan::import(&app, &caller, &path.table, options).await?;
-    let ticket = Arc::new(app.transfers.admit(&caller, import.work()).await?);
+    let record = match job_request::key(request.headers()) {
+        Some(key) => job_request::import_once(&app, &caller, &key, &path.table, options, request).await?,
+        None => match plan::import(&app, &caller, &path.table, options).await? {
+            import if import.takes_rejects() => job_request::import_attended(&app, &caller, import, request).await?,
+            import => {
+                let ticket = Arc::new(app.transfers.admit(&caller, import.work()).await?);
+                let load = async {
+                    import.run(vec![upload::receive(&app.transfers, request).await?.into()], None, &ticket).await
+                };
+                return Ok(Json(ticket.run(load).await?.0));
+            }
+        },
+    };
     Ok(Json(
-        ticket
-            .run(async { import.run(vec![upload::receive(&app.transfers, request).await?.into()], &ticket).await })
-            .await?,
+        jobs::describe(&app, &base, jobs::unless_failed(record)?)
+            .import
+            .expect("an import that is done has its report"),
     ))
 }
 

@@ -107,6 +107,25 @@ impl Caller {
         self.grants.iter().any(|role| role.holds(scope)).then_some(()).ok_or(Error::LacksScope(scope))
     }
 
+    /// Grants apply to what the database resolved. A caller learns nothing of a table that it is not
+    /// granted, not even whether it is there or what a synonym stands for.
+    pub fn permit_table(
+        &self,
+        database: &str,
+        typed: &TableName,
+        resolved: Option<&TableName>,
+        mode: Option<Mode>,
+    ) -> Result<(), Error> {
+        let scope = if mode.is_some() { Scope::Write } else { Scope::Read };
+        match self.may(scope, Need::Table(database, resolved.unwrap_or(typed), mode)) {
+            true => Ok(()),
+            false => Err(Error::NotGranted(format!(
+                "`{scope}` on {typed}{}",
+                mode.map(|mode| format!(" with mode={mode}")).unwrap_or_default()
+            ))),
+        }
+    }
+
     /// One role must hold both the scope and the thing, so that two do not add up to more than each.
     pub fn may(&self, scope: Scope, need: Need) -> bool {
         self.grants.iter().any(|role| role.holds(scope) && role.reaches(need))

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::Select;
-use crate::table::{Batch, Column, Misfit, Table, TableName, ValueError};
+use crate::table::{Batch, Column, Link, Table, TableName, ValueError};
 pub use rows::Rows;
 
 #[async_trait]
@@ -23,6 +23,9 @@ pub trait Engine: Send + Sync {
     async fn tables(&self) -> Result<Vec<Listed>, Error>;
 
     async fn table(&self, name: &TableName) -> Result<Table, Error>;
+
+    /// The foreign keys that refer to a table.
+    async fn children(&self, table: &TableName) -> Result<Vec<Link>, Error>;
 
     /// The columns that a query would return.
     async fn describe(&self, query: &Query) -> Result<Vec<Column>, Error>;
@@ -127,6 +130,12 @@ pub trait Transaction: Send {
 
     fn upsert(&mut self, load: &Load, keys: &[String], batches: Batches) -> Result<Upserted, Error>;
 
+    /// Deletes the descendants of the rows that have these keys. Each chain leads from the load's table to another.
+    fn clear_below(&mut self, keys: &Load, chains: &[Vec<Link>], batches: Batches) -> Result<(), Error>;
+
+    /// The greatest value of a `bigint` key, or 0. No other transaction can add a greater one.
+    fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error>;
+
     fn commit(self: Box<Self>) -> Result<(), Error>;
 }
 
@@ -176,6 +185,8 @@ pub enum Error {
     Exists(TableName),
     #[error("the rows break a rule of the table: {0}")]
     Constraint(String),
+    #[error("row {second} has the same key as row {first}")]
+    RepeatedKey { keys: Vec<String>, first: u64, second: u64 },
     #[error("emptying {table} would also change {other}, whose foreign key cascades")]
     Cascades { table: TableName, other: String },
     #[error("the commit was sent, but its answer was lost, so the rows may or may not be there: {0}")]
@@ -200,14 +211,6 @@ impl Error {
     /// Whether it tells nothing but that the database cannot be reached.
     pub fn is_outage(&self) -> bool {
         matches!(self, Self::Connect { .. } | Self::Transient(_) | Self::Lost(_))
-    }
-
-    fn repeated_key(keys: &[String], first: u64, second: u64) -> Self {
-        let misfit = Misfit::new(
-            format!("row {first} has the same key"),
-            "An upsert takes one row for each key. Remove the others.",
-        );
-        ValueError { row: second, column: keys.join(", "), misfit }.into()
     }
 }
 
@@ -257,4 +260,38 @@ impl Database {
                 .map_err(|error| format!("query login: {error}"))?,
         })
     }
+}
+
+/// Foreign keys from a row for each of their columns: the child, the key's number, the column and the parent's.
+fn links(parent: &TableName, columns: impl Iterator<Item = (TableName, i64, (String, String))>) -> Vec<Link> {
+    let columns: Vec<_> = columns.collect();
+    let link = |key: &[(TableName, i64, (String, String))]| Link {
+        child: key[0].0.clone(),
+        parent: parent.clone(),
+        columns: key.iter().map(|(.., pair)| pair.clone()).collect(),
+    };
+    columns.chunk_by(|left, right| (&left.0, left.1) == (&right.0, right.1)).map(link).collect()
+}
+
+/// The `FROM` items that join a chain's tables to the staged keys `s`, all but the last, and the condition on that one, `d`.
+fn ancestors(
+    chain: &[Link],
+    table: impl Fn(&TableName) -> String,
+    quote: impl Fn(&str) -> String,
+    same_key: &str,
+) -> (String, String) {
+    let (last, above) = chain.split_last().expect("a chain has a link");
+    let join = |(depth, link): (usize, &Link)| {
+        format!(
+            " JOIN {} t{} ON {}",
+            table(&link.child),
+            depth + 1,
+            link.condition(&quote, &format!("t{}", depth + 1), &format!("t{depth}"))
+        )
+    };
+    let joins: String = above.iter().enumerate().map(join).collect();
+    (
+        format!("JOIN {} t0 ON {same_key}{joins}", table(&chain[0].parent)),
+        last.condition(&quote, "d", &format!("t{}", above.len())),
+    )
 }

@@ -1,11 +1,29 @@
 //! File formats. A writer turns batches into bytes, and a reader turns a [`Blob`] into batches.
 
 mod blob;
+mod ipc;
+mod options;
+mod output;
 pub mod parquet;
+mod read_options;
+mod recorded;
+mod remainders;
+mod text;
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
 
 use crate::table::incoming::FileColumn;
+use crate::table::present::Presenter;
 use crate::table::{self, Batch, ValueError};
 pub use blob::Blob;
+pub use options::{FileOptions, Format};
+pub use read_options::ReadOptions;
+pub use text::Dialect;
 
 /// The most columns in a file, counting each leaf of a nested one.
 pub const MAX_COLUMNS: usize = 4096;
@@ -25,15 +43,107 @@ pub trait Reader: Send + Sync {
 
     /// These columns of every row, as [`incoming`](table::incoming) describes them. Nothing follows an error.
     fn batches(&self, columns: &[usize]) -> Batches<'_>;
+
+    fn facts(&self) -> &Facts;
+
+    /// A column after all the others that has each row's record's position in the file, if that is not the row's own.
+    fn record_column(&self) -> Option<usize> {
+        None
+    }
 }
 
-/// `page_limit` bounds the decoded pages that are held at once.
-pub fn open(blob: Blob, page_limit: usize) -> Result<Box<dyn Reader>, Error> {
+/// What a file tells of itself, beside its columns.
+#[derive(Debug, Default, Clone)]
+pub struct Facts {
+    pub format: Format,
+    pub writer: Option<String>,
+    /// The rows and the stored bytes of each row group or record batch.
+    pub groups: Vec<(u64, u64)>,
+    /// For each column, of Parquet.
+    pub storage: Vec<Storage>,
+    pub dialect: Option<Dialect>,
+    /// Why the file's own word for its columns cannot be taken, and the remedy. A table settles it.
+    pub doubt: Option<(String, &'static str)>,
+}
+
+/// How a column is stored, over all its leaves and row groups.
+#[derive(Debug, Default, Clone, Serialize, ToSchema)]
+#[schema(as = ColumnStorage)]
+pub struct Storage {
+    codecs: BTreeSet<String>,
+    encodings: BTreeSet<String>,
+    compressed_bytes: u64,
+    uncompressed_bytes: u64,
+}
+
+/// A file being written.
+pub trait Writer: Send {
+    /// Adds rows, and returns the bytes that are ready. It may hold about `room` bytes back.
+    fn write(&mut self, batch: &Batch, room: usize) -> Result<Vec<Bytes>, Error>;
+
+    /// The file's size if it ended now, less any footer, or somewhat more.
+    fn size(&self) -> usize;
+
+    /// Returns the rest of the file. Nothing else marks its end. `notes` go where the format has room.
+    fn finish(self: Box<Self>, notes: &[(&str, String)]) -> Result<Vec<Bytes>, Error>;
+}
+
+pub fn writer(presenters: Vec<Presenter>, options: &FileOptions) -> Result<Box<dyn Writer>, Error> {
+    Ok(match options.format() {
+        Format::Parquet => Box::new(parquet::ParquetWriter::new(presenters, options.clone())?),
+        Format::Arrow => Box::new(ipc::IpcWriter::new(presenters, options)?),
+        Format::Csv | Format::Jsonl => Box::new(text::TextWriter::new(presenters, options)),
+    })
+}
+
+/// How files are to be opened.
+#[derive(Clone)]
+pub struct Opening {
+    pub options: ReadOptions,
+    /// Bounds the decoded pages, the record batch or the record that is held at once.
+    pub page_limit: usize,
+    /// Whether JSON's objects and arrays are read as structs and lists, and not as their text.
+    pub is_nested: bool,
+    pub cancel: CancellationToken,
+}
+
+/// What other kinds of file begin with.
+const FOREIGN: [(&[u8], &str, &str); 7] = [
+    (b"\x1f\x8b", "compressed with gzip", "Unpack it first."),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd", "Unpack it first."),
+    (b"PK\x03\x04", "a zip archive or an Excel workbook", "Unpack it, or save the sheet as CSV UTF-8."),
+    (b"\xd0\xcf\x11\xe0", "an Excel workbook", "Save the sheet as CSV UTF-8."),
+    (b"Obj\x01", "Avro", "Write it as Parquet."),
+    (b"<?xml", "XML", "Send Parquet, Arrow, CSV or JSON."),
+    (b"<!DOCTYPE", "a web page", "Check the download that it came from."),
+];
+
+/// Tells the format from the file's first bytes, unless the options name it.
+pub fn open(blob: Blob, how: &Opening) -> Result<Box<dyn Reader>, Error> {
     if blob.length == 0 {
         let hint = "Send the file as the body: curl -X POST -T FILE, or --data-binary @FILE.";
         return Err(Error::Invalid { detail: "the file is empty".to_owned(), hint });
     }
-    Ok(Box::new(parquet::ParquetReader::open(blob, page_limit)?))
+    let (head, tail) = (blob.peek(0, 16)?, blob.peek(blob.length.saturating_sub(5), 5)?);
+    // A header may begin with PARENT, and a line end in PAR1. A footer's length ends in a byte that text lacks.
+    let has_footer = matches!(&tail[..], [0..=8, b'P', b'A', b'R', b'1' | b'E']);
+    let format = match how.options.input_format {
+        Some(format) => format,
+        None if has_footer || head.starts_with(b"PAR1") && head.get(4).is_none_or(|byte| *byte <= 0x15) => {
+            Format::Parquet
+        }
+        None if ipc::begins(&head) => Format::Arrow,
+        None if let Some((_, what, hint)) = FOREIGN.iter().find(|(magic, ..)| head.starts_with(magic)) => {
+            return Err(Error::Unsupported { detail: format!("the file is {what}"), hint });
+        }
+        None => text::format_of(&blob, how)?,
+    };
+    Ok(match format {
+        Format::Parquet => Box::new(parquet::ParquetReader::open(blob, how.page_limit)?),
+        Format::Arrow => Box::new(ipc::IpcReader::open(blob, how.page_limit)?),
+        Format::Csv => Box::new(text::CsvReader::open(blob, how)?),
+        Format::Jsonl => Box::new(text::JsonReader::open(blob, how)?),
+    })
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,11 +162,20 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("cannot write the file: {0}")]
     Write(String),
+    #[error("the work was cancelled")]
+    Cancelled,
 }
 
 impl Error {
     fn damaged(cause: impl std::fmt::Display) -> Self {
         Self::Invalid { detail: format!("the file is damaged: {cause}"), hint: "Write or copy the file again." }
+    }
+
+    fn too_wide() -> Self {
+        Self::TooLarge {
+            detail: format!("the file has more than {MAX_COLUMNS} columns"),
+            hint: "Write it with only the columns that you need.",
+        }
     }
 
     fn write(cause: impl ToString) -> Self {
@@ -66,6 +185,12 @@ impl Error {
 
 impl From<::parquet::errors::ParquetError> for Error {
     fn from(error: ::parquet::errors::ParquetError) -> Self {
+        Self::write(error)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
         Self::write(error)
     }
 }

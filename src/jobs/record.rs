@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::format::Format;
 use crate::transfer::{Report, Stored};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -47,7 +48,10 @@ pub struct Target {
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 pub struct Outcome {
+    /// An export's, or an import's rejects.
     pub file: Option<Stored>,
+    #[serde(default)]
+    pub format: Format,
     pub cursor: Option<String>,
     pub import: Option<Report>,
 }

@@ -2,45 +2,136 @@
 
 use std::ops::RangeInclusive;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::*;
 
 use super::buffer::{ColumnBuffer, Parts};
-use super::decimal::power_of_ten;
+use super::decimal::{Decimal, power_of_ten};
+use super::evidence::SAFE_DIGITS;
 use super::fit::{self, Consent, fit};
-use super::incoming::{self, LEGACY_CALENDAR, WKB};
+use super::incoming::{self, FileColumn, LEGACY_CALENDAR, WKB};
+use super::nest::{Layout, Shell};
+use super::notation::{Choice, Notation};
 use super::value::Value;
-use super::{Column, Error, Kind, Misfit, MisfitAt, SqlType, json};
+use super::{Column, Error, Kind, Misfit, MisfitAt, SqlType, json, name, temporal};
 
 #[derive(Debug, Clone)]
 pub struct Converter {
-    field: FieldRef,
+    pub field: FieldRef,
+    notation: Option<Notation>,
     pub column: Column,
     consent: Consent,
+    /// For each field of a nested column, where the file has it and its converter.
+    fields: Vec<(Option<usize>, Converter)>,
 }
 
 impl Converter {
-    pub fn new(field: FieldRef, column: Column, consent: Consent) -> Result<Self, Error> {
-        if field.extension_type_name() == Some(WKB) && matches!(column.ty, SqlType::Geography | SqlType::Geometry) {
-            return Err(Error::Mismatch {
-                detail: format!(
-                    "column `{}` is WKB, and {} takes only the server's own bytes",
-                    field.name(),
-                    column.ty
-                ),
-                hint: "Load it into varbinary(max) and use STGeomFromWKB, or export without spatial=wkb.".to_owned(),
-                column: Some(column.name),
-            });
+    /// `None` is a file without the column.
+    pub fn new(file: Option<&FileColumn>, column: Column, consent: Consent) -> Result<Self, Error> {
+        let absent = FileColumn::plain("", DataType::Null, true);
+        let (file, name) = (file.unwrap_or(&absent), &column.name);
+        if file.field.extension_type_name() == Some(WKB) && matches!(column.ty, SqlType::Geography | SqlType::Geometry)
+        {
+            let detail =
+                format!("column `{}` is WKB, and {} takes only the server's own bytes", file.field.name(), column.ty);
+            return Err(Error::mismatch(
+                name,
+                detail,
+                "Load it into varbinary(max) and use STGeomFromWKB, or export without spatial=wkb.",
+            ));
         }
-        Ok(Self { field, column, consent })
+        let fields = match (&column.nested, &file.nested) {
+            (Some(nested), Some((layout, given))) if nested.layout == *layout => {
+                let names = name::distinct(given.iter().map(|field| field.field.name().clone()).collect());
+                let field = |(position, field): (usize, &Column)| {
+                    let source = if *layout == Layout::Struct {
+                        name::position(names.iter().map(String::as_str), &field.name)
+                    } else {
+                        Some(position)
+                    };
+                    Ok((source, Self::new(source.map(|source| &given[source]), field.clone(), consent)?))
+                };
+                let fields = nested.fields.iter().enumerate().map(field).collect::<Result<Vec<_>, Error>>()?;
+                if let Some(extra) =
+                    (0..given.len()).find(|position| fields.iter().all(|(source, _)| *source != Some(*position)))
+                {
+                    let detail = format!("the file's `{name}` has a field `{}` that the schema lacks", names[extra]);
+                    return Err(Error::mismatch(name, detail, "Add it to the schema."));
+                }
+                fields
+            }
+            (Some(_), _) if file.has_values() => {
+                return Err(Error::mismatch(
+                    name,
+                    format!("the file's `{name}` is not a {}", column.type_name()),
+                    "Mend the schema.",
+                ));
+            }
+            _ => Vec::new(),
+        };
+        let notation = file.reading.as_ref().map(|reading| reading.notation.clone());
+        Ok(Self { field: file.field.clone(), notation, column, consent, fields })
     }
 
     /// The exact array, and the values that do not fit, which it holds as NULL.
     pub fn convert(&self, array: &ArrayRef) -> (ArrayRef, Vec<MisfitAt>) {
+        if self.column.nested.is_some() {
+            return self.nested(array);
+        }
         match self.all_at_once(array) {
             Some(exact) => (exact, Vec::new()),
             None => self.one_by_one(array),
+        }
+    }
+
+    fn nested(&self, array: &ArrayRef) -> (ArrayRef, Vec<MisfitAt>) {
+        let refused =
+            (0..array.len()).filter(|row| !self.column.nullable && (self.fields.is_empty() || array.is_null(*row)));
+        let (ty, mut misfits): (_, Vec<_>) =
+            (self.column.data_type(), refused.map(|row| fit::null_refused().at(row)).collect());
+        let Some((shell, given)) = Shell::open(array) else { return (new_null_array(&ty, array.len()), misfits) };
+        let convert = |(source, converter): &(Option<usize>, Self)| {
+            let (exact, inner) = converter.convert(
+                &source.map_or_else(|| new_null_array(&DataType::Null, array.len()), |source| given[source].clone()),
+            );
+            misfits.extend(inner.into_iter().map(|inner| inner.within(&converter.column.name, &shell)));
+            exact
+        };
+        let fields: Vec<_> = self.fields.iter().map(convert).collect();
+        misfits.sort_by_key(|misfit| misfit.index);
+        // A map has no room for the NULL that stands in for a key.
+        let lacks_key = matches!(ty, DataType::Map(..)) && fields[0].null_count() > 0;
+        (if lacks_key { new_null_array(&ty, array.len()) } else { shell.close(&ty, fields) }, misfits)
+    }
+
+    /// Pushes text that is in the standard spelling of a number or a time and fits as it is.
+    fn push_standard(&self, notation: &Notation) -> impl Fn(&mut ColumnBuffer, &str) -> Option<()> {
+        let (ty, kind) = (&self.column.ty, self.column.ty.kind());
+        let (range, step, has_point) = (ty.range(), fit::resolution(ty), notation.mark == Choice::Is(0));
+        let is_iso = notation.pattern.is_none() && *ty != SqlType::DateTime;
+        move |buffer, text| {
+            let number = || Some(text).filter(|text| has_point || !text.contains('.'));
+            let clock = || {
+                temporal::parse_timestamp(text)
+                    .filter(|written| is_iso && written.offset_minutes.is_none())
+                    .map(|written| written.ticks)
+            };
+            let count = match kind {
+                Kind::I16 | Kind::I32 | Kind::I64 => text.parse::<i64>().ok()?.into(),
+                Kind::Decimal(precision, scale) => Decimal::parse(number()?)?.exactly(precision, scale)?,
+                Kind::Date => clock().map(temporal::split).filter(|(_, time)| *time == 0)?.0.into(),
+                Kind::Timestamp(_) => clock().filter(|ticks| ticks % step == 0)?.into(),
+                Kind::F64 => {
+                    let is_safe = |text: &&str| text.len() <= SAFE_DIGITS && text.bytes().all(|byte| byte <= b'9');
+                    return number().filter(is_safe)?.parse::<f64>().ok().map(|float| buffer.push(float));
+                }
+                _ => return None,
+            };
+            range
+                .as_ref()?
+                .contains(&count)
+                .then(|| if kind == Kind::I16 { buffer.push(count as i16) } else { buffer.push_decimal(count) })
         }
     }
 
@@ -51,6 +142,16 @@ impl Converter {
         };
         let is_text = kind == Kind::Text && column.ty != SqlType::Variant;
         match self.field.data_type() {
+            DataType::Utf8
+                if let Some(notation) =
+                    self.notation.as_ref().filter(|_| !matches!(kind, Kind::Text | Kind::Vector(_))) =>
+            {
+                let (texts, standard) = (array.as_string::<i32>(), self.push_standard(notation));
+                self.each(array, |buffer, row| match standard(buffer, texts.value(row)) {
+                    Some(()) => Ok(()),
+                    None => push(buffer, row, notation.read(kind, texts.value(row))?, 0),
+                })
+            }
             DataType::Utf8View if is_text => {
                 let texts = array.as_string_view();
                 self.each(array, |buffer, row| {
@@ -125,6 +226,10 @@ impl Converter {
         // A count must be a multiple of `step`, and becomes `count / divisor * factor`.
         let (factor, divisor, step) = match (array.data_type(), kind) {
             (DataType::Boolean, Kind::Bool) => return Some(array.clone()),
+            (DataType::Utf8, Kind::Text) if *ty != SqlType::Variant => {
+                let mut texts = array.as_string::<i32>().iter().flatten();
+                return texts.all(|text| fit::check_text(text, &self.column).is_ok()).then(|| array.clone());
+            }
             (DataType::Float32, Kind::F32) => {
                 return array
                     .as_primitive::<Float32Type>()
@@ -216,7 +321,7 @@ mod tests {
         ) {
             let from: DataType = from.parse().unwrap();
             let array = arrow::compute::cast(&Int64Array::from(vec![Some(count), None]), &from).unwrap();
-            let converter = Converter::new(Arc::new(Field::new("c", from, true)), Column::new("c", to.parse().unwrap()), Consent::default()).unwrap();
+            let converter = Converter::new(Some(&FileColumn::new(Arc::new(Field::new("c", from, true)), &[])), Column::new("c", to.parse().unwrap()), Consent::default()).unwrap();
             prop_assert_eq!(converter.convert(&array), converter.one_by_one(&array));
         }
     }

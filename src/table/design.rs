@@ -1,10 +1,10 @@
 //! The SQL type for a file's column, where no table says what it is.
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit};
 
 use super::incoming::FileColumn;
-use super::name::MAX_NAME_UNITS;
+use super::name::{self, MAX_NAME_UNITS};
 use super::{Column, Error, Kind, Length, SqlType};
 
 /// The most UTF-16 units in an index key.
@@ -24,10 +24,12 @@ enum Sizing {
     Digits(usize, usize),
 }
 
-fn natural(field: &Field) -> SqlType {
+fn natural(file: &FileColumn) -> SqlType {
     use DataType::*;
+    let field = &file.field;
     let scale = |unit: &TimeUnit| [0, 3, 6, 7][*unit as usize];
     match field.data_type() {
+        _ if let Some(ty) = file.reading.as_ref().and_then(|reading| reading.inferred.clone()) => ty,
         Boolean => SqlType::Bit,
         UInt8 => SqlType::TinyInt,
         Int8 | Int16 => SqlType::SmallInt,
@@ -85,6 +87,26 @@ fn common(left: &SqlType, right: &SqlType) -> Option<SqlType> {
     })
 }
 
+/// The column that a file's own becomes in another file: nested as it is, and with no need to see its values.
+pub fn unsized_column(name: String, file: &FileColumn) -> Column {
+    let column = match (&file.recorded, &file.nested) {
+        (Some(recorded), _) => return Column { name, ..recorded.clone() },
+        (_, Some((layout, fields))) => {
+            let names = name::distinct(fields.iter().map(|field| field.field.name().clone()).collect());
+            Column::nesting(
+                name,
+                *layout,
+                names.into_iter().zip(fields).map(|(name, field)| unsized_column(name, field)).collect(),
+            )
+        }
+        _ => {
+            let ty = natural(file);
+            Column { is_unsized: matches!(ty, SqlType::NVarChar(_) | SqlType::VarBinary(_)), ..Column::new(name, ty) }
+        }
+    };
+    Column { nullable: file.field.is_nullable(), ..column }
+}
+
 impl Draft {
     /// From the column as each file has it. `None` is a file without it.
     pub fn new<'a>(name: String, each: impl Iterator<Item = Option<&'a FileColumn>> + Clone) -> Result<Self, Error> {
@@ -96,8 +118,10 @@ impl Draft {
         if name.encode_utf16().count() > MAX_NAME_UNITS || name.contains('\0') {
             return Err(refuse("has a name of more than 128 characters, or with a NUL".to_owned(), "Use `rename`."));
         }
-        let nullable = each.clone().any(|file| file.is_none_or(|file| file.field.is_nullable()));
-        let typed = each.flatten().filter(|file| *file.field.data_type() != DataType::Null);
+        let may_be_null =
+            |file: &FileColumn| file.recorded.as_ref().map_or(file.field.is_nullable(), |recorded| recorded.nullable);
+        let nullable = each.clone().any(|file| file.is_none_or(may_be_null));
+        let typed = each.flatten().filter(|file| file.has_values() || file.recorded.is_some());
         let first = typed.clone().next();
         if let Some(recorded) = first.and_then(|file| file.recorded.as_ref())
             && typed.clone().all(|file| file.recorded.as_ref() == Some(recorded))
@@ -106,8 +130,8 @@ impl Draft {
             let ty = if recorded.ty == SqlType::RowVersion { SqlType::Binary(8) } else { recorded.ty.clone() };
             return Ok(Self { column: Column { name, ty, nullable, ..recorded.clone() }, sizing: None });
         }
-        let mut ty = first.map_or(SqlType::NVarChar(Length::Max), |file| natural(&file.field));
-        for other in typed.clone().map(|file| natural(&file.field)) {
+        let mut ty = first.map_or(SqlType::NVarChar(Length::Max), natural);
+        for other in typed.clone().map(natural) {
             ty = common(&ty, &other).ok_or_else(|| {
                 refuse(format!("is {ty} in one file and {other} in another"), "Create the table first.")
             })?;

@@ -12,6 +12,8 @@ use super::{Column, Kind, Misfit, SqlType, buffer};
 pub struct Consent {
     pub round: bool,
     pub nan_as_null: bool,
+    /// A file can hold NaN and the infinities, which a database cannot.
+    pub keeps_nan: bool,
 }
 
 const WIDEN: &str = "Widen the column, or mend the value.";
@@ -53,7 +55,12 @@ pub fn fit(value: Value, nanos: u8, column: &Column, consent: Consent) -> Result
         (_, Value::Null) if column.nullable => Value::Null,
         (_, Value::Null) => return Err(null_refused()),
         (_, Value::Real(_) | Value::Float(_)) if !float(&value).is_some_and(f64::is_finite) => {
-            return if consent.nan_as_null { fit(Value::Null, 0, column, consent) } else { Err(not_finite(&value)) };
+            return match (kind, float(&value)) {
+                _ if consent.nan_as_null => fit(Value::Null, 0, column, consent),
+                (Kind::F32, Some(special)) if consent.keeps_nan => Ok(Value::Real(special as f32)),
+                (Kind::F64, Some(special)) if consent.keeps_nan => Ok(Value::Float(special)),
+                _ => Err(not_finite(&value)),
+            };
         }
         (Kind::Text, _) if *ty == SqlType::Variant => match &value {
             Value::Text(text) if Variant::from_json(text).is_some() => value,
@@ -282,7 +289,7 @@ mod tests {
     /// The stored value, or the reason that there is none.
     fn stored(value: Value, ty: &str, round: bool) -> String {
         let column = Column::new("c", ty.parse().unwrap());
-        fit(value, 0, &column, Consent { round, nan_as_null: round })
+        fit(value, 0, &column, Consent { round, nan_as_null: round, keeps_nan: false })
             .map_or_else(|misfit| misfit.reason, |value| value.shown())
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A field gives the logical type, in one of the layouts that [`plain`] leaves. A timestamp's array
 //! may be wider than its field says: `Int64` ticks or a [`Moment`] where remainders have come back,
-//! or the twelve bytes of an INT96.
+//! or the twelve bytes of an INT96. A text file's values are `Utf8`, and come with a [`Reading`].
 
 use std::sync::Arc;
 
@@ -10,9 +10,12 @@ use arrow::array::{Array, ArrayRef, AsArray, downcast_integer_array};
 use arrow::datatypes::*;
 
 use super::decimal::Decimal;
+use super::declared::Declared;
+use super::evidence::Reading;
+use super::nest::Layout;
 use super::temporal::{self, DAY_1900, DAYS, Moment, TICKS_PER_DAY};
 use super::value::Value;
-use super::{Column, Misfit};
+use super::{Column, Kind, Misfit, name};
 
 /// The key of a field's metadata that marks dates as being in the hybrid Julian calendar.
 pub const LEGACY_CALENDAR: &str = "parqway.legacy_calendar";
@@ -22,8 +25,80 @@ pub const WKB: &str = "geoarrow.wkb";
 #[derive(Debug, Clone)]
 pub struct FileColumn {
     pub field: FieldRef,
-    /// The SQL column that the file says it came from.
+    /// The SQL column that the file says it came from, or that the caller has declared.
     pub recorded: Option<Column>,
+    pub reading: Option<Reading>,
+    /// Of a struct, a list or a map.
+    pub nested: Option<(Layout, Vec<FileColumn>)>,
+}
+
+impl FileColumn {
+    /// A tool that rewrote a file may have kept what was recorded and changed the column, so that
+    /// counts only if an export could have given this field.
+    pub fn new(field: FieldRef, recorded: &[Declared]) -> Self {
+        let declared = recorded.iter().find(|column| column.name == *field.name());
+        let column = declared
+            .and_then(|declared| declared.column().ok())
+            .filter(|column| column.nested.is_none() && could_give(column.ty.kind(), &field));
+        let inner = |fields: Vec<FieldRef>| {
+            fields
+                .into_iter()
+                .map(|field| Self::new(field, declared.map_or(&[], |declared| &declared.fields)))
+                .collect()
+        };
+        Self {
+            nested: Layout::of(&field).filter(|_| column.is_none()).map(|(layout, fields)| (layout, inner(fields))),
+            recorded: column.map(|column| Column { nullable: field.is_nullable(), ..column }),
+            reading: None,
+            field,
+        }
+    }
+
+    pub fn plain(name: &str, ty: DataType, nullable: bool) -> Self {
+        Self::new(Arc::new(Field::new(name, ty, nullable)), &[])
+    }
+
+    pub fn text(name: &str, reading: Reading) -> Self {
+        Self { reading: Some(reading), ..Self::plain(name, DataType::Utf8, true) }
+    }
+
+    pub fn has_values(&self) -> bool {
+        *self.field.data_type() != DataType::Null
+            && self.reading.as_ref().is_none_or(|reading| reading.inferred.is_some())
+    }
+
+    /// Takes a caller's word for its type, at every depth.
+    pub fn declare(&mut self, column: &Column) {
+        let (Some((layout, fields)), Some(nested)) = (&mut self.nested, &column.nested) else {
+            if column.nested.is_none() {
+                (self.recorded, self.nested) = (Some(column.clone()), None);
+            }
+            return;
+        };
+        for (position, field) in fields.iter_mut().enumerate() {
+            let position = if *layout == Layout::Struct {
+                name::find_column(&nested.fields, field.field.name()).ok()
+            } else {
+                Some(position)
+            };
+            position.and_then(|position| nested.fields.get(position)).inspect(|declared| field.declare(declared));
+        }
+    }
+}
+
+fn could_give(kind: Kind, field: &Field) -> bool {
+    use DataType::*;
+    match (kind, field.data_type()) {
+        (Kind::Text | Kind::Uuid | Kind::Time(_) | Kind::Timestamp(_) | Kind::Moment(_), Utf8View) => true,
+        (Kind::Bytes, BinaryView) => field.extension_type_name() != Some(WKB),
+        (Kind::Time(_), Time64(_))
+        | (Kind::Timestamp(_) | Kind::Moment(_), Timestamp(..))
+        | (Kind::Vector(_), List(_)) => true,
+        (Kind::Decimal(precision, scale), &(Decimal32(p, s) | Decimal64(p, s) | Decimal128(p, s))) => {
+            (precision, scale as i8) == (p, s)
+        }
+        (kind, given) => kind.data_type() == *given,
+    }
 }
 
 /// The one layout of each logical type that converters read. Text and bytes are views, so that a
@@ -49,10 +124,10 @@ pub fn plain(field: &Field, leaf: &mut impl FnMut(Field) -> Field) -> Field {
 
 /// About how many bytes these rows take once each has its own copy of its values.
 pub fn weight(array: &dyn Array) -> usize {
-    let nested = |values: &dyn Array, offsets: &[i32]| {
-        weight(&values.slice(offsets[0] as usize, (offsets[offsets.len() - 1] - offsets[0]) as usize))
-    };
+    let span = |offsets: &[i32]| (offsets[offsets.len() - 1] - offsets[0]) as usize;
+    let nested = |values: &dyn Array, offsets: &[i32]| weight(&values.slice(offsets[0] as usize, span(offsets)));
     let own = match array.data_type() {
+        DataType::Utf8 => span(array.as_string::<i32>().value_offsets()),
         DataType::Utf8View => array.as_string_view().lengths().map(|length| length as usize).sum(),
         DataType::BinaryView => array.as_binary_view().lengths().map(|length| length as usize).sum(),
         DataType::FixedSizeBinary(width) => array.len() * *width as usize,
@@ -120,6 +195,7 @@ pub fn values<'a>(field: &Field, array: &'a ArrayRef) -> Values<'a> {
         DataType::Decimal256(_, scale) => {
             each(move |row| decimal(array.as_primitive::<Decimal256Type>().value(row), scale))
         }
+        DataType::Utf8 => each(|row| Value::Text(array.as_string::<i32>().value(row).to_owned())),
         DataType::Utf8View => each(|row| Value::Text(array.as_string_view().value(row).to_owned())),
         DataType::BinaryView => each(|row| Value::Bytes(array.as_binary_view().value(row).to_vec())),
         DataType::FixedSizeBinary(16) if field.extension_type_name() == Some("arrow.uuid") => each(|row| {

@@ -5,12 +5,15 @@ use arrow::datatypes::{DataType, Field};
 use parquet::variant::{Variant, VariantArray, unshred_variant};
 
 use super::fit::{self, Consent};
+use super::nest::Layout;
 use super::value::Value;
 use super::{Misfit, buffer, incoming};
 
 /// Appends a row's JSON.
 pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Result<(), Misfit> + 'a>;
 
+/// The extension type of text that is JSON already.
+pub const RAW: &str = "arrow.json";
 const MAX_VARIANT_DEPTH: usize = 128;
 
 pub fn write_text(text: &str, out: &mut Vec<u8>) {
@@ -24,6 +27,7 @@ fn write_value(value: &Value, nanos: u8, consent: Consent, out: &mut Vec<u8>) ->
         _ => true,
     };
     match value {
+        _ if !finite && !consent.nan_as_null && consent.keeps_nan => write_text(&value.text(0), out),
         _ if !finite && !consent.nan_as_null => return Err(fit::not_finite(value)),
         _ if !finite || *value == Value::Null => out.extend(b"null"),
         Value::Bool(_) | Value::Int(_) | Value::Real(_) | Value::Float(_) | Value::Decimal(_) => {
@@ -36,7 +40,7 @@ fn write_value(value: &Value, nanos: u8, consent: Consent, out: &mut Vec<u8>) ->
 }
 
 /// Writes the items between these brackets, with commas.
-fn write_all<T>(
+pub fn write_all<T>(
     [open, close]: &[u8; 2],
     items: impl IntoIterator<Item = T>,
     out: &mut Vec<u8>,
@@ -56,31 +60,23 @@ pub fn is_variant(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.parquet.variant")
 }
 
-pub fn writer<'a>(field: &'a Field, array: &'a ArrayRef, consent: Consent) -> Writer<'a> {
+/// A row of a struct, list or map, given the writer of its field at each position.
+pub fn container<'a>(array: &'a ArrayRef, field: impl Fn(usize, &'a ArrayRef) -> Writer<'a>) -> Option<Writer<'a>> {
     let span = |offsets: &[i32], row: usize| offsets[row] as usize..offsets[row + 1] as usize;
-    let present: Writer = match field.data_type() {
-        _ if is_variant(field) => variants(array, consent),
-        DataType::List(item) => {
-            let list = array.as_list::<i32>();
-            let item = writer(item, list.values(), consent);
+    Some(match array.data_type() {
+        DataType::List(_) => {
+            let (list, item) = (array.as_list::<i32>(), field(0, array.as_list::<i32>().values()));
             Box::new(move |row, out| write_all(b"[]", span(list.value_offsets(), row), out, &item))
         }
         DataType::Struct(fields) => {
-            let named = fields.iter().zip(array.as_struct().columns());
-            let members: Vec<_> = named.map(|(field, child)| (field.name(), writer(field, child, consent))).collect();
-            Box::new(move |row, out| {
-                write_all(b"{}", &members, out, |(name, member), out| {
-                    write_text(name, out);
-                    out.push(b':');
-                    member(row, out)
-                })
-            })
+            let named = fields.iter().zip(array.as_struct().columns()).enumerate();
+            object(named.map(|(position, (ty, child))| (ty.name().as_str(), field(position, child))))
         }
-        DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
+        DataType::Map(..) => {
             let map = array.as_map();
-            let (key, value) = (writer(&pair[0], map.keys(), consent), writer(&pair[1], map.values(), consent));
-            let (brackets, [before, between, after]): (_, [&[u8]; 3]) = match pair[0].data_type() {
-                DataType::Utf8View => (b"{}", [b"", b":", b""]),
+            let (key, value) = (field(0, map.keys()), field(1, map.values()));
+            let (brackets, [before, between, after]): (_, [&[u8]; 3]) = match map.key_type() {
+                DataType::Utf8View | DataType::Utf8 => (b"{}", [b"", b":", b""]),
                 _ => (b"[]", [br#"{"key":"#, br#","value":"#, b"}"]),
             };
             Box::new(move |row, out| {
@@ -92,10 +88,40 @@ pub fn writer<'a>(field: &'a Field, array: &'a ArrayRef, consent: Consent) -> Wr
                 })
             })
         }
+        _ => return None,
+    })
+}
+
+pub fn object<'a, 'n>(members: impl Iterator<Item = (&'n str, Writer<'a>)>) -> Writer<'a> {
+    let members: Vec<_> = members.map(|(name, write)| (format!("{}:", serde_json::Value::from(name)), write)).collect();
+    Box::new(move |row, out| {
+        write_all(b"{}", &members, out, |(key, write), out| {
+            out.extend_from_slice(key.as_bytes());
+            write(row, out)
+        })
+    })
+}
+
+pub fn or_null<'a>(array: &dyn Array, present: Writer<'a>) -> Writer<'a> {
+    let Some(nulls) = array.logical_nulls() else { return present };
+    Box::new(move |row, out| {
+        if nulls.is_valid(row) {
+            return present(row, out);
+        }
+        out.extend_from_slice(b"null");
+        Ok(())
+    })
+}
+
+pub fn writer<'a>(field: &Field, array: &'a ArrayRef, consent: Consent) -> Writer<'a> {
+    let fields = Layout::of(field).map_or(Vec::new(), |(_, fields)| fields);
+    let present: Writer = match field.data_type() {
+        _ if is_variant(field) => variants(array, consent),
+        _ if let Some(nested) = container(array, |position, child| writer(&fields[position], child, consent)) => nested,
         ty => {
             let values = incoming::values(field, array);
             // Text that is already JSON, or a decimal of more than 38 digits.
-            let is_raw = ty.is_numeric() || field.extension_type_name() == Some("arrow.json");
+            let is_raw = ty.is_numeric() || field.extension_type_name() == Some(RAW);
             Box::new(move |row, out| match values(row)? {
                 (Value::Text(json), _) if is_raw && serde_json::from_str::<serde::de::IgnoredAny>(&json).is_ok() => {
                     out.extend(json.bytes());
@@ -105,9 +131,7 @@ pub fn writer<'a>(field: &'a Field, array: &'a ArrayRef, consent: Consent) -> Wr
             })
         }
     };
-    Box::new(
-        move |row, out| if array.is_null(row) { write_value(&Value::Null, 0, consent, out) } else { present(row, out) },
-    )
+    or_null(array, present)
 }
 
 fn variants<'a>(array: &ArrayRef, consent: Consent) -> Writer<'a> {

@@ -68,10 +68,6 @@ impl Naming {
     }
 }
 
-fn mismatch(column: &str, detail: String, hint: impl Into<String>) -> Error {
-    Error::Mismatch { detail, hint: hint.into(), column: Some(column.to_owned()) }
-}
-
 /// Pairs the chosen columns with the table's, in the table's order.
 pub fn pair(
     names: &[String],
@@ -84,7 +80,7 @@ pub fn pair(
     for (source, wanted) in chosen {
         let position = name::position(all().map(|column| column.name.as_str()), wanted).ok_or_else(|| {
             let known = table.columns.iter().map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
-            mismatch(
+            Error::mismatch(
                 wanted,
                 format!("the file has a column `{wanted}`, and {} has no one column of that name", table.name),
                 format!("Use `rename`, or leave it out with `columns`. The table's columns are {known}."),
@@ -93,7 +89,7 @@ pub fn pair(
         if let Some(other) = sources[position].replace(*source) {
             let detail =
                 format!("the file's columns `{}` and `{}` would load into one column", names[other], names[*source]);
-            return Err(mismatch(wanted, detail, "Choose one with `columns`."));
+            return Err(Error::mismatch(wanted, detail, "Choose one with `columns`."));
         }
     }
     let mut pairs = Vec::new();
@@ -117,7 +113,7 @@ pub fn pair(
 pub fn check_required(table: &Table, loaded: &[Column]) -> Result<(), Error> {
     let required = |column: &&Column| !column.nullable && column.origin == Origin::None;
     match table.columns.iter().filter(required).find(|column| loaded.iter().all(|other| other.name != column.name)) {
-        Some(Column { name, .. }) => Err(mismatch(
+        Some(Column { name, .. }) => Err(Error::mismatch(
             name,
             format!("the file has no column `{name}`, which is NOT NULL and has no default"),
             "Add it to the file, use `rename`, or give the column a default.",
@@ -131,7 +127,7 @@ pub fn mark_keys(loaded: &mut [Column], keys: &[String]) -> Result<Vec<String>, 
     let mut names = Vec::new();
     for key in keys {
         let position = name::find_column(loaded, key).map_err(|_| {
-            mismatch(
+            Error::mismatch(
                 key,
                 format!("the key `{key}` is not among the columns that load"),
                 "Add it to the file, or name others in `keys`.",

@@ -3,18 +3,25 @@
 //! Nothing here does I/O. Engines and file formats meet in a [`Batch`], whose arrays hold every
 //! value exactly, in the layout that [`Kind`] describes.
 
+pub mod assemble;
 pub mod buffer;
 pub mod code_page;
 pub mod convert;
 pub mod decimal;
+pub mod declared;
 pub mod design;
+pub mod embed;
+pub mod evidence;
 pub mod fit;
+pub mod flatten;
 pub mod hive;
 pub mod incoming;
 pub mod json;
 pub mod matching;
 pub mod name;
 pub mod named;
+pub mod nest;
+pub mod notation;
 pub mod param;
 pub mod present;
 pub mod select;
@@ -24,7 +31,9 @@ mod types;
 pub mod value;
 pub mod variant;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::FilterBuilder;
+use arrow::error::ArrowError;
 
 use code_page::CodePage;
 pub use name::{Quoted, TableName};
@@ -39,6 +48,10 @@ pub struct Column {
     /// Of a `char`, `varchar` or `text` column, where the database has told it.
     pub code_page: Option<CodePage>,
     pub origin: Origin,
+    /// Of a struct, list or map, which only files hold. Its `ty` is then that of its JSON.
+    pub nested: Option<nest::Nested>,
+    /// Its `(max)` stands for a length that nobody has measured.
+    pub is_unsized: bool,
 }
 
 /// Where a column's values come from, if not from a file.
@@ -54,7 +67,16 @@ pub enum Origin {
 impl Column {
     /// A column of which only the name and type are known, so it may hold NULL.
     pub fn new(name: impl Into<String>, ty: SqlType) -> Self {
-        Self { name: name.into(), ty, nullable: true, collation: None, code_page: None, origin: Origin::None }
+        Self {
+            name: name.into(),
+            ty,
+            nullable: true,
+            collation: None,
+            code_page: None,
+            origin: Origin::None,
+            nested: None,
+            is_unsized: false,
+        }
     }
 }
 
@@ -68,6 +90,33 @@ pub struct Table {
     /// The primary key's columns.
     pub key: Vec<String>,
     pub storage: Storage,
+    /// The foreign key that a new table is created with.
+    pub link: Option<Link>,
+}
+
+/// A foreign key.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Link {
+    pub child: TableName,
+    pub parent: TableName,
+    /// Each of the child's columns, and the parent's that it refers to.
+    pub columns: Vec<(String, String)>,
+}
+
+impl Link {
+    /// Its part of `CREATE TABLE`, given how an engine delimits a column and the parent.
+    pub fn constraint(&self, quote: impl Fn(&str) -> String, parent: &str) -> String {
+        let (own, referenced): (Vec<_>, Vec<_>) =
+            self.columns.iter().map(|(own, other)| (quote(own), quote(other))).unzip();
+        format!("FOREIGN KEY ({}) REFERENCES {parent} ({})", own.join(", "), referenced.join(", "))
+    }
+
+    /// The condition that joins its two tables under these aliases.
+    pub fn condition(&self, quote: impl Fn(&str) -> String, child: &str, parent: &str) -> String {
+        let each =
+            self.columns.iter().map(|(own, other)| format!("{parent}.{} = {child}.{}", quote(other), quote(own)));
+        each.collect::<Vec<_>>().join(" AND ")
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -82,7 +131,7 @@ pub enum Storage {
 
 impl Table {
     pub fn new(name: TableName, columns: Vec<Column>) -> Self {
-        Self { name, columns, unlisted: Vec::new(), key: Vec::new(), storage: Storage::Other }
+        Self { name, columns, unlisted: Vec::new(), key: Vec::new(), storage: Storage::Other, link: None }
     }
 }
 
@@ -98,6 +147,12 @@ impl Batch {
     pub fn halves(&self) -> [Self; 2] {
         let half = self.rows / 2;
         [self.slice(half, self.rows - half), self.slice(0, half)]
+    }
+
+    pub fn filter(&self, keep: &BooleanArray) -> Result<Self, ArrowError> {
+        let predicate = FilterBuilder::new(keep).optimize().build();
+        let arrays = self.arrays.iter().map(|array| predicate.filter(array));
+        Ok(Self { arrays: arrays.collect::<Result<_, _>>()?, rows: predicate.count() })
     }
 
     pub fn slice(&self, offset: usize, rows: usize) -> Self {
@@ -124,6 +179,10 @@ pub enum Error {
 impl Error {
     pub fn option(detail: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::Option { detail: detail.into(), hint: hint.into() }
+    }
+
+    pub fn mismatch(column: &str, detail: String, hint: impl Into<String>) -> Self {
+        Self::Mismatch { detail, hint: hint.into(), column: Some(column.to_owned()) }
     }
 }
 
@@ -153,6 +212,11 @@ pub struct MisfitAt {
 }
 
 impl MisfitAt {
+    /// Of a nested array's field, as a misfit of the row that holds it.
+    fn within(self, field: &str, shell: &nest::Shell) -> Self {
+        Misfit { reason: format!("in `{field}`: {}", self.misfit.reason), ..self.misfit }.at(shell.row_of(self.index))
+    }
+
     pub fn locate(self, rows_before: u64, column: &str) -> ValueError {
         ValueError { row: rows_before + self.index as u64 + 1, column: column.to_owned(), misfit: self.misfit }
     }

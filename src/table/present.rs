@@ -9,6 +9,8 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::buffer::Parts;
+use super::declared::Declared;
+use super::nest::{Nested, Shell};
 use super::temporal::{self, Moment};
 use super::{Column, Kind, Misfit, MisfitAt, SqlType, name, spatial};
 
@@ -93,8 +95,8 @@ pub type Remainder = i16;
 #[derive(Debug)]
 pub struct Presented {
     pub array: ArrayRef,
-    /// One for each row, or none at all where every one would be zero.
-    pub remainders: Vec<Remainder>,
+    /// For each leaf of the column, how many values it has, and their remainders unless all are zero.
+    pub leaves: Vec<(usize, Vec<Remainder>)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -112,6 +114,15 @@ pub struct Presenter {
     pub column: Column,
     pub field: FieldRef,
     form: Form,
+    /// Of a nested column.
+    pub fields: Vec<Presenter>,
+}
+
+impl TypeOptions {
+    /// As a format has them in which every value is text.
+    pub fn as_text(self) -> Self {
+        Self { uuid: TextOrTyped::Text, time: TextOrTyped::Text, timestamps: Timestamps::Text, ..self }
+    }
 }
 
 impl Presenter {
@@ -125,6 +136,12 @@ impl Presenter {
     }
 
     fn new(column: Column, name: String, options: &TypeOptions) -> Self {
+        if let Some(Nested { layout, fields }) = &column.nested {
+            let fields = Self::all(fields.clone(), options);
+            let field =
+                Field::new(name, layout.data_type(fields.iter().map(|inner| (*inner.field).clone())), column.nullable);
+            return Self { column, field: Arc::new(field), form: Form::AsIs, fields };
+        }
         let kind = column.ty.kind();
         let form = match kind {
             Kind::Uuid if options.uuid == TextOrTyped::Text => Form::Text,
@@ -154,7 +171,15 @@ impl Presenter {
         if (kind, form) == (Kind::Uuid, Form::AsIs) {
             field = field.with_metadata([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())]);
         }
-        Self { column, field: Arc::new(field), form }
+        Self { column, field: Arc::new(field), form, fields: Vec::new() }
+    }
+
+    /// What a file records of the column, unless its type is not known.
+    pub fn recorded(&self) -> Option<Declared> {
+        let mut declared = Declared::from(&self.column);
+        (declared.name, declared.srid) = (self.field.name().clone(), self.srid());
+        declared.fields = self.fields.iter().filter_map(Self::recorded).collect();
+        (!self.column.is_unsized).then_some(declared)
     }
 
     pub fn is_wkb(&self) -> bool {
@@ -175,6 +200,15 @@ impl Presenter {
             )
             .at(row));
         }
+        if let Some((shell, exact)) = Shell::open(exact) {
+            let (mut arrays, mut leaves) = (Vec::new(), Vec::new());
+            for (field, exact) in self.fields.iter_mut().zip(&exact) {
+                let presented = field.present(exact).map_err(|misfit| misfit.within(&field.column.name, &shell))?;
+                arrays.push(presented.array);
+                leaves.extend(presented.leaves);
+            }
+            return Ok(Presented { array: shell.close(self.field.data_type(), arrays), leaves });
+        }
         let kind = self.column.ty.kind();
         let ticks = || exact.as_primitive::<Int64Type>();
         let array = match &mut self.form {
@@ -190,7 +224,7 @@ impl Presenter {
                 })?
             }
         };
-        Ok(Presented { array, remainders: Vec::new() })
+        Ok(Presented { array, leaves: vec![(exact.len(), Vec::new())] })
     }
 }
 
@@ -270,7 +304,7 @@ fn timestamps(kind: Kind, exact: &ArrayRef, unit: TimeUnit, data_type: &DataType
     if remainders.iter().all(|remainder| *remainder == 0) {
         remainders = Vec::new();
     }
-    Ok(Presented { array, remainders })
+    Ok(Presented { array, leaves: vec![(exact.len(), remainders)] })
 }
 
 #[cfg(test)]
@@ -301,8 +335,8 @@ mod tests {
         #[test]
         fn a_timestamp_and_its_remainder_hold_the_whole_value(day in DAYS, time in 0..TICKS_PER_DAY, offset_minutes in -840..=840_i16) {
             let moment = Moment { utc_ticks: temporal::join(day, time), offset_minutes };
-            let Presented { array, remainders } = present(moment, Timestamps::Micros).unwrap();
-            let remainder = remainders.first().copied().unwrap_or(0);
+            let Presented { array, leaves } = present(moment, Timestamps::Micros).unwrap();
+            let remainder = leaves[0].1.first().copied().unwrap_or(0);
             let micros = array.as_primitive::<TimestampMicrosecondType>().value(0);
             prop_assert_eq!(micros * 10 + i64::from(remainder.rem_euclid(10)), moment.utc_ticks);
             prop_assert_eq!(remainder.div_euclid(10), offset_minutes);

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::embed::Member;
 use super::name::{self, take_enclosed, take_name};
 use super::param::{MAX_PARAMETERS, Param};
 use super::{Column, Error, Kind, Length, SqlType, Table, TableName};
@@ -84,6 +85,8 @@ pub enum Shape {
         since: Option<i64>,
         key: Vec<String>,
     },
+    /// Its rows joined with their children's. The select's columns are all the members', one after another.
+    Joined(Vec<Member>),
 }
 
 /// `I`, `U` or `D`.
@@ -122,6 +125,21 @@ impl Select {
             limit: None,
             shape,
         }
+    }
+
+    /// The root's own rows of a join, with all that is read of them, joined on or sorted by.
+    pub fn of_root(&self, members: &[Member]) -> Self {
+        let links = members.iter().filter_map(|member| member.parent.as_ref()).filter(|(parent, _)| *parent == 0);
+        let referenced = links.flat_map(|(_, link)| &link.columns).map(|(_, name)| Column::new(name, SqlType::Variant));
+        let mut columns = members[0].columns.clone();
+        for column in referenced.chain(self.order.iter().map(|sort| sort.column.clone())) {
+            if name::find_column(&columns, &column.name).is_err() {
+                columns.push(column);
+            }
+        }
+        // A derived table may be sorted only to pick its first rows.
+        let order = if self.limit.is_some() { self.order.clone() } else { Vec::new() };
+        Self { columns, order, shape: Shape::Rows, ..self.clone() }
     }
 
     /// The SQL of [`Shape::SplitPoints`]. `count` is the engine's function for a 64-bit count.

@@ -129,15 +129,17 @@ impl Written {
 }
 
 fn number(text: &str, digits: usize, most: u32) -> Option<u32> {
-    (text.len() == digits && text.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| text.parse().ok())?
-        .filter(|number| *number <= most)
+    let digit = |sum: u32, byte: u8| byte.is_ascii_digit().then(|| sum * 10 + u32::from(byte - b'0'));
+    Some(text).filter(|text| text.len() == digits)?.bytes().try_fold(0, digit).filter(|number| *number <= most)
 }
 
 fn parse_date(text: &str) -> Option<i32> {
-    let (year, rest) = text.split_once('-')?;
-    let (month, day) = rest.split_once('-')?;
-    let date = NaiveDate::from_ymd_opt(number(year, 4, 9999)? as i32, number(month, 2, 12)?, number(day, 2, 31)?)?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _] = text.as_bytes() else { return None };
+    let date = NaiveDate::from_ymd_opt(
+        number(&text[..4], 4, 9999)? as i32,
+        number(&text[5..7], 2, 12)?,
+        number(&text[8..], 2, 31)?,
+    )?;
     Some(date.to_epoch_days()).filter(|day| DAYS.contains(day))
 }
 
@@ -168,12 +170,17 @@ fn parse_offset(text: &str) -> Option<i16> {
 
 /// Reads `YYYY-MM-DD`, then optionally `T` or a space and a time, then `Z` or an offset.
 pub fn parse_timestamp(text: &str) -> Option<Written> {
-    let (date, clock) = text.split_once(['T', 't', ' ']).unwrap_or((text, "00:00"));
+    let (date, rest) = text.split_at_checked(10)?;
+    let day = parse_date(date)?;
+    if rest.is_empty() {
+        return Some(Written { ticks: join(day, 0), offset_minutes: None });
+    }
+    let clock = rest.strip_prefix(['T', 't', ' '])?;
     let (time, offset_minutes) = match clock.find(['Z', 'z', '+', '-']) {
         Some(at) => (clock[..at].trim_end(), Some(parse_offset(&clock[at..])?)),
         None => (clock, None),
     };
-    Some(Written { ticks: join(parse_date(date)?, parse_time(time)?), offset_minutes })
+    Some(Written { ticks: join(day, parse_time(time)?), offset_minutes })
 }
 
 #[cfg(test)]

@@ -1,22 +1,17 @@
 //! An export: rows from an engine, through the writer, to a sink.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-
-use super::download::{Download, Part, Sink};
+use super::download::{Download, Sink};
+use super::encoder::{Encoder, LEAST_MEMORY};
 use super::{Error, Progress, Ticket, Work, compute};
 use crate::engine::{Engine, Rows, Source};
-use crate::format::parquet::{FileOptions, GROUP_BYTES, Writer};
+use crate::format::{self, FileOptions};
+use crate::table::assemble::Assembler;
+use crate::table::embed::Embedding;
 use crate::table::present::{Presenter, TypeOptions};
 use crate::table::select::{Projection, Shape};
-use crate::table::{Batch, Column, name};
-
-/// Enough for the batches on their way and a small row group. While memory is plentiful, an export
-/// gets room for two whole groups: one being encoded, and one being sent.
-const LEAST_MEMORY: usize = 16 << 20;
-const SMALL_GROUP_BYTES: usize = 3 << 20;
+use crate::table::{Batch, Column, buffer, name};
 
 pub struct Export {
     pub database: String,
@@ -30,6 +25,8 @@ pub struct Export {
     pub file: FileOptions,
     /// Where the next increment starts.
     pub cursor: Option<String>,
+    /// How the source's rows make nested records, if they are a join's.
+    pub embedding: Option<Embedding>,
 }
 
 impl Export {
@@ -49,9 +46,9 @@ impl Export {
 
     /// Refuses all that can be refused without asking the database.
     pub fn check(&self) -> Result<(), Error> {
-        self.file.codec()?;
         if let (Source::Table(select), Some(_)) = (&self.source, &self.file.bloom) {
-            Writer::new(Presenter::all(select.columns.clone(), &self.types), self.file.clone())?;
+            let columns = self.embedding.as_ref().map_or(&select.columns, |embedding| &embedding.columns);
+            format::writer(Presenter::all(columns.clone(), &self.types), &self.file)?;
         }
         Ok(())
     }
@@ -64,7 +61,7 @@ impl Export {
     pub(super) fn estimate(&self, progress: Arc<Progress>) -> impl Future<Output = ()> + use<> {
         let (whole_table, limit) = match &self.source {
             Source::Table(select) => {
-                let is_whole = select.filters.is_empty() && select.shape == Shape::Rows;
+                let is_whole = select.filters.is_empty() && matches!(select.shape, Shape::Rows | Shape::Joined(_));
                 (is_whole.then(|| select.table.clone()), select.limit.map(i64::unsigned_abs))
             }
             Source::Query(_) => (None, self.projection.limit),
@@ -97,18 +94,19 @@ impl Export {
     pub(super) async fn start(self, ticket: &Ticket) -> Result<(Scan, Encoder), Error> {
         let rows = self.engine.scan(self.source, self.types.invalid_text, &ticket.context).await?;
         let isolation = ticket.progress.isolation.get_or_init(|| rows.isolation).name().to_owned();
-        let (positions, presenters) = Self::layout(&rows.columns, &self.projection, &self.types)?;
+        let assembler = self.embedding.map(Assembler::new);
+        if let Some(column) = assembler.as_ref().and_then(|assembler| assembler.first_change(&rows.columns)) {
+            return Err(
+                crate::engine::Error::Busy(format!("column `{column}` changed its type during the export")).into()
+            );
+        }
+        let columns = assembler.as_ref().map_or(&rows.columns[..], Assembler::columns);
+        let (positions, presenters) = Self::layout(columns, &self.projection, &self.types)?;
         let notes = [("isolation", Some(isolation)), ("cursor", self.cursor)]
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)));
-        let encoder = Encoder {
-            presenters,
-            options: self.file,
-            notes: notes.collect(),
-            writer: None,
-            group_bytes: SMALL_GROUP_BYTES,
-        };
-        Ok((Scan { rows: Some(rows), positions, left: self.projection.limit.unwrap_or(u64::MAX) }, encoder))
+        let scan = Scan { rows: Some(rows), assembler, positions, left: self.projection.limit.unwrap_or(u64::MAX) };
+        Ok((scan, Encoder::new(presenters, self.file, notes.collect())))
     }
 }
 
@@ -116,14 +114,32 @@ impl Export {
 pub(super) struct Scan {
     /// `None` once the limit is passed.
     rows: Option<Rows>,
+    assembler: Option<Assembler>,
     positions: Vec<usize>,
     left: u64,
 }
 
 impl Scan {
+    async fn next_records(&mut self) -> Result<Option<Batch>, Error> {
+        while let Some(source) = &mut self.rows {
+            let batch = source.next().await?;
+            let Some(mut assembler) = self.assembler.take() else { return Ok(batch) };
+            self.rows.take_if(|_| batch.is_none());
+            let assemble =
+                move || (if let Some(batch) = batch { assembler.add(&batch) } else { assembler.finish() }, assembler);
+            let (records, assembler) = compute(assemble).await?;
+            let (row, bytes) = assembler.unfinished();
+            buffer::check_length(bytes).map_err(|misfit| misfit.at(0).locate(row, "embed"))?;
+            self.assembler = Some(assembler);
+            if let Some(records) = records? {
+                return Ok(Some(records));
+            }
+        }
+        Ok(None)
+    }
+
     pub async fn next(&mut self) -> Result<Option<Batch>, Error> {
-        let Some(source) = &mut self.rows else { return Ok(None) };
-        let Some(batch) = source.next().await? else { return Ok(None) };
+        let Some(batch) = self.next_records().await? else { return Ok(None) };
         let rows = self.left.min(batch.rows as u64) as usize;
         self.left -= rows as u64;
         self.rows.take_if(|_| rows < batch.rows);
@@ -132,47 +148,4 @@ impl Scan {
             rows,
         }))
     }
-}
-
-/// Writes one file after another, off the async threads.
-pub(super) struct Encoder {
-    pub presenters: Vec<Presenter>,
-    options: FileOptions,
-    notes: Vec<(&'static str, String)>,
-    writer: Option<Writer>,
-    group_bytes: usize,
-}
-
-impl Encoder {
-    /// Of the file that is open.
-    pub fn size(&self) -> usize {
-        self.writer.as_ref().map_or(0, Writer::size)
-    }
-
-    fn take_writer(&mut self) -> Result<Writer, Error> {
-        Ok(self.writer.take().map_or_else(|| Writer::new(self.presenters.clone(), self.options.clone()), Ok)?)
-    }
-
-    pub async fn write(&mut self, batch: Batch, sink: &mut impl Sink, ticket: &Ticket) -> Result<(), Error> {
-        if self.group_bytes < GROUP_BYTES && ticket.try_more_memory(2 * GROUP_BYTES) {
-            self.group_bytes = GROUP_BYTES;
-        }
-        let (mut writer, rows) = (self.take_writer()?, batch.rows as u64);
-        writer.group_bytes = self.group_bytes;
-        let (chunks, writer) = compute(move || (writer.write(&batch), writer)).await?;
-        self.writer = Some(writer);
-        put(chunks?, false, sink, ticket).await?;
-        ticket.progress.rows.fetch_add(rows, Relaxed);
-        Ok(())
-    }
-
-    pub async fn finish(&mut self, sink: &mut impl Sink, ticket: &Ticket) -> Result<(), Error> {
-        let (writer, notes) = (self.take_writer()?, self.notes.clone());
-        put(compute(move || writer.finish(&notes)).await??, true, sink, ticket).await
-    }
-}
-
-async fn put(chunks: Vec<Bytes>, is_last: bool, sink: &mut impl Sink, ticket: &Ticket) -> Result<(), Error> {
-    ticket.progress.bytes.fetch_add(chunks.iter().map(|chunk| chunk.len() as u64).sum(), Relaxed);
-    if chunks.is_empty() { Ok(()) } else { sink.put(Part { chunks, is_last }).await }
 }

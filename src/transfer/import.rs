@@ -3,136 +3,65 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use utoipa::{IntoParams, ToSchema};
 
-use super::conversion::Files;
-use super::{Error, Input, Ticket, Work, compute};
-use crate::engine::{self, Change, Engine, Load, Transaction, Upserted};
-use crate::table::fit::Consent;
-use crate::table::matching::{self, Mode, Naming, Skipped};
-use crate::table::{self, Column, Origin, Storage, Table, TableName, name};
-
-#[derive(Debug, Default, Clone, Deserialize, IntoParams)]
-#[serde(default)]
-#[into_params(parameter_in = Query)]
-pub struct ImportOptions {
-    /// `create` makes the table, `replace` empties it first, and `upsert` updates the rows whose key is there.
-    #[param(inline, required = false)]
-    pub mode: Mode,
-    /// For `upsert`, the columns to match on in place of the primary key. For `create`, the primary key.
-    keys: Option<String>,
-    /// Checks every value and shows the plan, and changes nothing.
-    #[param(required = false)]
-    dry_run: bool,
-    /// Rounds numbers and times that have more digits than their column.
-    #[param(required = false)]
-    round: bool,
-    /// `null` loads NaN and the infinities as NULL.
-    #[param(inline, required = false)]
-    nan: Nan,
-    /// Lets `replace` take a file with no rows.
-    #[param(required = false)]
-    allow_empty: bool,
-    /// Makes `create` build a clustered columnstore.
-    #[param(required = false)]
-    columnstore: bool,
-}
-
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-enum Nan {
-    #[default]
-    Error,
-    Null,
-}
-
-/// What an import did, or in a dry run would do.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-#[schema(as = ImportReport)]
-pub struct Report {
-    /// The rows that were loaded.
-    pub rows: u64,
-    table: String,
-    mode: Mode,
-    dry_run: bool,
-    /// Of an upsert.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    inserted: Option<u64>,
-    /// Of an upsert.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    updated: Option<u64>,
-    columns: Vec<Matched>,
-    /// The file's columns that were not loaded.
-    skipped: Vec<Skipped>,
-    /// The statement that creates the table.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    ddl: Option<String>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-struct Matched {
-    file_column: String,
-    column: String,
-    sql_type: String,
-}
-
-/// For the batches on their way, beside what the files' readers hold.
-const BATCHES_MEMORY: usize = 24 << 20;
+use super::encoder::Encoder;
+use super::files::Files;
+use super::import_options::Nesting;
+use super::import_plan::{Plan, Plans};
+use super::rejects::{self, Rejects};
+use super::report::Child;
+use super::store_export::FileSink;
+use super::{Error, ImportOptions, Input, Intake, Report, Stored, Ticket, Work, compute};
+use crate::auth::Caller;
+use crate::engine::{self, Batches, Change, Engine, Load, Transaction, Upserted};
+use crate::format::FileOptions;
+use crate::store::Place;
+use crate::table::flatten::ROW_ID;
+use crate::table::matching::Mode;
+use crate::table::present::{Presenter, TypeOptions};
+use crate::table::{self, Column, Origin, Storage, Table, name};
 
 pub struct Import {
-    database: String,
-    engine: Arc<dyn Engine>,
+    pub(super) database: String,
+    pub(super) engine: Arc<dyn Engine>,
+    /// Child tables are known only from the file, so their grants are checked late.
+    pub(super) caller: Caller,
     /// For `create`, it has only its name so far.
-    pub table: Table,
-    options: ImportOptions,
-    naming: Naming,
-    keys: Vec<String>,
+    pub(super) table: Table,
+    pub(super) options: ImportOptions,
+    pub(super) intake: Intake,
+    pub(super) keys: Vec<String>,
 }
 
-/// An import once its files' columns are known.
-struct Plan {
-    load: Load,
-    /// For each of the load's columns, its position among the files' names.
-    pairs: Vec<(usize, Column)>,
-    keys: Vec<String>,
-    skipped: Vec<Skipped>,
+/// An import once its files are read.
+struct Loading {
+    import: Import,
+    plans: Plans,
+    rejects: Rejects,
+    ticket: Arc<Ticket>,
 }
 
 impl Import {
-    pub async fn new(
+    pub fn new(
         database: &str,
         engine: Arc<dyn Engine>,
-        name: &TableName,
+        caller: &Caller,
+        table: Table,
         options: ImportOptions,
-        naming: Naming,
+        intake: Intake,
     ) -> Result<Self, Error> {
-        let misplaced = [
-            ("keys", options.keys.is_some(), &[Mode::Create, Mode::Upsert][..]),
-            ("columnstore", options.columnstore, &[Mode::Create]),
-            ("allow_empty", options.allow_empty, &[Mode::Replace]),
-        ];
-        if let Some((option, _, modes)) =
-            misplaced.iter().find(|(_, given, modes)| *given && !modes.contains(&options.mode))
-        {
-            let detail = format!("`{option}` means nothing with mode={}", options.mode);
-            return Err(table::Error::option(
-                detail,
-                format!("It goes with the modes {}.", format!("{modes:?}").to_lowercase()),
-            )
-            .into());
-        }
-        let table = match options.mode {
-            Mode::Create => Table::new(engine.new_name(name).await?, Vec::new()),
-            _ => engine.table(name).await?,
-        };
         let keys = match (&options.keys, options.mode) {
             (Some(list), _) => name::list("keys", list)?,
             (None, Mode::Upsert) => table.key.clone(),
             (None, _) => Vec::new(),
         };
-        Ok(Self { database: database.to_owned(), engine, table, options, naming, keys })
+        Ok(Self { database: database.to_owned(), engine, caller: caller.clone(), table, options, intake, keys })
+    }
+
+    /// Whether it may have a file of rejects to keep.
+    pub fn takes_rejects(&self) -> bool {
+        self.options.max_rejects > 0
     }
 
     /// Refuses all that can be refused without the file.
@@ -153,12 +82,7 @@ impl Import {
                 )
                 .into());
             }
-            Mode::Create => match self.engine.table(&self.table.name).await {
-                Err(engine::Error::UnknownTable(_)) => {}
-                found => {
-                    return Err(found.map_or_else(|error| error, |table| engine::Error::Exists(table.name)).into());
-                }
-            },
+            Mode::Create => self.check_absent(&self.table).await?,
             Mode::Upsert if self.keys.is_empty() => {
                 let detail = format!("{} has no primary key for an upsert to match on", self.table.name);
                 return Err(table::Error::option(detail, "Name the columns in `keys`.").into());
@@ -178,8 +102,33 @@ impl Import {
         }
     }
 
-    fn consent(&self) -> Consent {
-        Consent { round: self.options.round, nan_as_null: self.options.nan == Nan::Null }
+    async fn check_absent(&self, table: &Table) -> Result<(), Error> {
+        match self.engine.table(&table.name).await {
+            Err(engine::Error::UnknownTable(_)) => Ok(()),
+            found => Err(found.map_or_else(|error| error, |table| engine::Error::Exists(table.name)).into()),
+        }
+    }
+
+    /// Refuses what only the files could tell: that there are children, or identity values to keep.
+    async fn check_plans(&self, plans: &Plans) -> Result<(), Error> {
+        for (position, Plan { load: Load { table, columns, .. }, .. }) in plans.each.iter().enumerate() {
+            let keeps_identity = columns.iter().any(|column| column.origin == Origin::Identity);
+            if position > 0 && self.options.mode == Mode::Create {
+                self.caller.permit_table(&self.database, &table.name, None, Some(Mode::Create))?;
+                self.check_absent(table).await?;
+            } else if position > 0 || keeps_identity {
+                let change = if position > 0 { Change::default() } else { self.change() };
+                self.engine.check_change(&table.name, Change { keeps_identity, ..change }).await?;
+            }
+        }
+        for (table, _) in &plans.below {
+            self.engine.check_change(&table.name, Change { clears: true, ..Change::default() }).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn ddl(&self, plans: &Plans) -> String {
+        plans.each.iter().map(|plan| self.engine.create_statement(&plan.load.table)).collect::<Vec<_>>().join(";\n")
     }
 
     pub fn work(&self) -> Work {
@@ -192,121 +141,165 @@ impl Import {
         }
     }
 
-    /// Dropping this future rolls the load back, unless its commit has been sent.
-    pub async fn run(self, inputs: Vec<Input>, ticket: &Arc<Ticket>) -> Result<Report, Error> {
-        let (cancel, page_limit) = (CancellationToken::new(), ticket.transfers.limits.page_bytes.0 as usize);
-        let (_cancel_on_drop, watched) = (cancel.drop_guard_ref(), cancel.clone());
-        ticket.progress.bytes.store(inputs.iter().map(|input| input.blob.length).sum(), Relaxed);
-        ticket.hold_memory(BATCHES_MEMORY).await;
-        let files = compute(move || Files::open(inputs, page_limit, watched)).await??;
-        ticket.progress.expected_rows.get_or_init(|| files.rows());
-        ticket.hold_memory(BATCHES_MEMORY.saturating_add(files.memory())).await;
-
-        let (this, files, plan) = compute(move || self.plan(&files).map(|plan| (self, files, plan))).await??;
-        if plan.load.columns.iter().any(|column| column.origin == Origin::Identity) {
-            this.engine.check_change(&this.table.name, Change { keeps_identity: true, ..this.change() }).await?;
-        }
-        let transaction =
-            if this.options.dry_run { None } else { Some(this.engine.begin(&ticket.context, cancel.clone()).await?) };
-        // The thread keeps the ticket, so that the audit line tells of a commit that outlives its request.
-        let ticket = ticket.clone();
-        compute(move || {
-            let (rows, upserted) = match transaction {
-                Some(transaction) => this.load(&files, &plan, transaction, &ticket)?,
-                None => (files.convert(&plan.pairs, this.consent(), &mut |_| Ok(()))?, None),
-            };
-            ticket.progress.rows.store(rows, Relaxed);
-            ticket.settle(true);
-            Ok(this.report(&files, plan, rows, upserted))
-        })
-        .await?
-    }
-
-    fn plan(&self, files: &Files) -> Result<Plan, Error> {
-        let (mode, mut skipped, mut table) = (self.options.mode, Vec::new(), self.table.clone());
-        if mode == Mode::Replace && files.rows() == 0 && !self.options.allow_empty {
+    /// Dropping this future rolls the load back, unless its commit has been sent. Any rejects are
+    /// stored before the load begins, so none is lost.
+    pub async fn run(
+        self,
+        inputs: Vec<Input>,
+        rejects_to: Option<Place>,
+        ticket: &Arc<Ticket>,
+    ) -> Result<(Report, Option<Stored>), Error> {
+        let (cancel, bytes) = (CancellationToken::new(), inputs.iter().map(|input| input.blob.length).sum());
+        let _cancel_on_drop = cancel.drop_guard_ref();
+        ticket.progress.bytes.store(bytes, Relaxed);
+        let files =
+            Files::open(inputs, self.intake.read.clone(), self.options.nested == Nesting::Tables, 0, &cancel, ticket)
+                .await?;
+        let records = *ticket.progress.expected_rows.get_or_init(|| files.rows());
+        let must_have_rows = self.options.mode == Mode::Replace && !self.options.allow_empty;
+        if must_have_rows && records == 0 {
             return Err(Error::EmptyReplace);
         }
-        let chosen = self.naming.choose(&files.names, &mut skipped)?;
-        if mode == Mode::Create {
-            table.columns =
-                files.design(&chosen, &self.keys, self.consent())?.into_iter().map(|(_, column)| column).collect();
-            table.key = matching::mark_keys(&mut table.columns, &self.keys)?;
-            table.storage = match (self.options.columnstore, table.key.is_empty()) {
-                (true, _) => Storage::Columnstore,
-                (_, true) => Storage::Heap,
-                _ => Storage::Clustered,
+        let (import, plans) = compute(move || self.plan(files).map(|plans| (self, plans))).await??;
+        import.check_plans(&plans).await?;
+
+        let (mut loading, mut stored) =
+            (Loading { import, plans, rejects: Rejects::default(), ticket: ticket.clone() }, None);
+        if let Some(place) = rejects_to.filter(|_| loading.import.takes_rejects()) {
+            let (mut sink, presenters) =
+                (FileSink::new(place, ticket), Presenter::all(rejects::columns(), &TypeOptions::default()));
+            let find = move |take: &mut dyn FnMut(_) -> _| {
+                let Import { intake, options, .. } = &loading.import;
+                Rejects::find(&loading.plans.each, intake.consent, options.max_rejects, take)
+                    .map(|rejects| Loading { rejects, ..loading })
             };
+            loading =
+                Encoder::new(presenters, FileOptions::default(), Vec::new()).write_all(find, &mut sink, ticket).await?;
+            if must_have_rows && loading.rejects.records.len() as u64 == records {
+                return Err(Error::EmptyReplace);
+            } else if !loading.rejects.records.is_empty() {
+                stored = Some(sink.publish(true, ticket).await?);
+            }
+            ticket.progress.rows.store(0, Relaxed);
+            ticket.progress.bytes.store(bytes, Relaxed);
         }
-        let (sources, mut columns): (Vec<_>, Vec<_>) =
-            matching::pair(&files.names, &chosen, &table, &mut skipped)?.into_iter().unzip();
-        let keys = matching::mark_keys(&mut columns, &self.keys)?;
-        // An upsert may only be updating, for which some columns are enough.
-        if mode != Mode::Upsert {
-            matching::check_required(&table, &columns)?;
-        }
-        let pairs = sources.into_iter().zip(columns.clone()).collect();
-        Ok(Plan { load: Load { table, columns, rows: files.rows() }, pairs, keys, skipped })
+        let Import { options, engine, .. } = &loading.import;
+        let transaction =
+            if options.dry_run { None } else { Some(engine.begin(&ticket.context, cancel.clone()).await?) };
+        // The thread keeps the ticket, so that the audit line tells of a commit that outlives its request.
+        Ok((compute(move || loading.finish(transaction)).await??, stored))
+    }
+}
+
+impl Loading {
+    fn finish(self, transaction: Option<Box<dyn Transaction>>) -> Result<Report, Error> {
+        let (rows, upserted) = match transaction {
+            Some(mut transaction) => {
+                let outcome = self.load(&mut *transaction)?;
+                tokio::runtime::Handle::current().block_on(self.ticket.pass_gate())?;
+                transaction.commit().map(|()| outcome)?
+            }
+            None => {
+                let check = |plan: &Plan| {
+                    plan.files.convert(&plan.pairs, self.import.intake.consent, &self.rejects.records, &mut |_| Ok(()))
+                };
+                (self.plans.each.iter().map(check).collect::<Result<_, _>>()?, None)
+            }
+        };
+        self.ticket.progress.rows.store(rows[0], Relaxed);
+        self.ticket.settle(true);
+
+        let ImportOptions { mode, dry_run, .. } = self.import.options;
+        let mut children: Vec<_> = self.plans.each.iter().zip(rows).map(|(plan, rows)| plan.report(rows)).collect();
+        let Child { table, rows, columns, skipped } = children.remove(0);
+        Ok(Report {
+            rows,
+            table,
+            mode,
+            dry_run,
+            inserted: upserted.map(|counts| counts.inserted),
+            updated: upserted.map(|counts| counts.updated),
+            columns,
+            skipped,
+            ddl: (mode == Mode::Create).then(|| self.import.ddl(&self.plans)),
+            children,
+            dialect: self.plans.each[0].files.facts().dialect.clone(),
+            rejected: self.import.takes_rejects().then_some(self.rejects.records.len() as u64),
+            rejects: self.rejects.first,
+            rejects_url: None,
+        })
     }
 
-    fn load(
-        &self,
-        files: &Files,
-        plan: &Plan,
-        mut transaction: Box<dyn Transaction>,
-        ticket: &Ticket,
-    ) -> Result<(u64, Option<Upserted>), Error> {
-        match self.options.mode {
-            Mode::Create => transaction.create(&plan.load.table)?,
-            Mode::Replace => transaction.clear(&plan.load.table)?,
-            Mode::Append | Mode::Upsert => {}
+    /// Returns each table's rows.
+    fn load(&self, transaction: &mut dyn Transaction) -> Result<(Vec<u64>, Option<Upserted>), Error> {
+        let (Plans { each, last_id, below }, mode) = (&self.plans, self.import.options.mode);
+        let root = &each[0];
+        match (mode, last_id) {
+            (Mode::Create, _) => each.iter().try_for_each(|plan| transaction.create(&plan.load.table))?,
+            (Mode::Replace, _) => below
+                .iter()
+                .map(|(table, _)| table)
+                .chain([&root.load.table])
+                .try_for_each(|table| transaction.clear(table))?,
+            (_, Some(last_id)) => last_id.store(transaction.greatest(&root.load.table, ROW_ID)?, Relaxed),
+            _ => {}
         }
-        // The next rows are decoded while these are sent.
-        let outcome = std::thread::scope(|scope| {
+        let loaded = self.feed(root, &root.pairs, |batches| match mode {
+            Mode::Upsert => transaction.upsert(&root.load, &root.keys, batches).map(Some),
+            _ => transaction.insert(&root.load, batches).map(|()| None),
+        });
+        let (rows, upserted) = loaded.map_err(|error| self.renumbered(error))?;
+        if mode == Mode::Upsert && !below.is_empty() {
+            let pairs: Vec<_> =
+                root.pairs.iter().filter(|(_, column)| root.keys.contains(&column.name)).cloned().collect();
+            let keys = Load { columns: pairs.iter().map(|(_, column)| column.clone()).collect(), ..root.load.clone() };
+            let chains: Vec<_> = below.iter().map(|(_, chain)| chain.clone()).collect();
+            self.feed(root, &pairs, |batches| transaction.clear_below(&keys, &chains, batches))?;
+        }
+        let children = each[1..]
+            .iter()
+            .map(|plan| Ok(self.feed(plan, &plan.pairs, |batches| transaction.insert(&plan.load, batches))?.0));
+        Ok((std::iter::once(Ok(rows)).chain(children).collect::<Result<_, Error>>()?, upserted))
+    }
+
+    /// An engine counts only the rows that it was given.
+    fn renumbered(&self, mut error: Error) -> Error {
+        let rows = match &mut error {
+            Error::Engine(engine::Error::RepeatedKey { first, second, .. }) => vec![first, second],
+            Error::Engine(engine::Error::Value(error)) => vec![&mut error.row],
+            _ => Vec::new(),
+        };
+        rows.into_iter().for_each(|row| *row = self.rejects.renumber(&self.plans.each[0].files, *row));
+        error
+    }
+
+    /// Gives an engine these columns of a plan's rows. The next rows are decoded while it sends the last.
+    fn feed<T>(
+        &self,
+        plan: &Plan,
+        pairs: &[(usize, Column)],
+        take: impl FnOnce(Batches) -> Result<T, engine::Error>,
+    ) -> Result<(u64, T), Error> {
+        std::thread::scope(|scope| {
             let (sender, receiver) = mpsc::sync_channel(2);
             let reading = scope.spawn(move || {
                 let gone = |_| Error::Engine(engine::Error::Cancelled);
-                let rows = files.convert(&plan.pairs, self.consent(), &mut |batch| {
-                    ticket.progress.rows.fetch_add(batch.rows as u64, Relaxed);
-                    sender.send(Some(batch)).map_err(gone)
-                })?;
+                let rows =
+                    plan.files.convert(pairs, self.import.intake.consent, &self.rejects.records, &mut |batch| {
+                        self.ticket.progress.rows.fetch_add(batch.rows as u64, Relaxed);
+                        sender.send(Some(batch)).map_err(gone)
+                    })?;
                 sender.send(None).map(|()| rows).map_err(gone)
             });
             // Only the reader's own word ends the rows: if it stops, they have failed.
             let mut batches =
                 std::iter::from_fn(move || receiver.recv().map_err(|_| engine::Error::Cancelled).transpose()).fuse();
-            let loaded = match self.options.mode {
-                Mode::Upsert => transaction.upsert(&plan.load, &plan.keys, &mut batches).map(Some),
-                _ => transaction.insert(&plan.load, &mut batches).map(|()| None),
-            };
+            let taken = take(&mut batches);
             drop(batches);
-            match (loaded, reading.join().unwrap_or(Err(Error::Stopped))) {
+            match (taken, reading.join().unwrap_or(Err(Error::Stopped))) {
                 (Err(engine::Error::Cancelled), Err(cause)) => Err(cause),
-                (loaded, rows) => loaded.map_err(Error::from).and_then(|upserted| Ok((rows?, upserted))),
+                (taken, rows) => taken.map_err(Error::from).and_then(|taken| Ok((rows?, taken))),
             }
-        })?;
-        tokio::runtime::Handle::current().block_on(ticket.pass_gate())?;
-        transaction.commit()?;
-        Ok(outcome)
-    }
-
-    fn report(&self, files: &Files, plan: Plan, rows: u64, upserted: Option<Upserted>) -> Report {
-        let ImportOptions { mode, dry_run, .. } = self.options;
-        let matched = |(source, column): (usize, Column)| Matched {
-            file_column: files.names[source].clone(),
-            column: column.name,
-            sql_type: column.ty.to_string(),
-        };
-        Report {
-            rows,
-            table: self.table.name.to_string(),
-            mode,
-            dry_run,
-            inserted: upserted.map(|counts| counts.inserted),
-            updated: upserted.map(|counts| counts.updated),
-            ddl: (mode == Mode::Create).then(|| self.engine.create_statement(&plan.load.table)),
-            columns: plan.pairs.into_iter().map(matched).collect(),
-            skipped: plan.skipped,
-        }
+        })
     }
 }

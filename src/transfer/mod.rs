@@ -1,31 +1,46 @@
 //! Transfers: the tasks that move rows between an engine and a format, and their deadlines.
 
 mod admission;
-mod conversion;
+mod convert;
 mod download;
+mod embed;
+mod encoder;
 mod export;
+mod files;
 mod import;
+mod import_options;
+mod import_plan;
 mod increment;
+mod inspect;
 mod limits;
 mod metrics;
 mod partition;
+mod rejects;
+mod report;
 mod splits;
 mod spool;
 mod store_export;
 mod store_import;
 mod ticket;
+mod unnest;
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{engine, format, store, table};
+use crate::{auth, engine, format, store, table};
 pub use admission::Transfers;
-pub use conversion::Input;
+pub use convert::{Convert, ConvertOptions};
+pub use download::Download;
+pub use embed::Embed;
 pub use export::Export;
-pub use import::{Import, ImportOptions, Report};
+pub use files::Input;
+pub use import::Import;
+pub use import_options::{FitOptions, ImportOptions, Intake};
 pub use increment::Increment;
+pub use inspect::{Inspect, InspectOptions, Inspection};
 pub use limits::Limits;
+pub use report::Report;
 pub use splits::{SplitOptions, Splits};
 pub use store_export::{Destination, FolderOptions, Stored, is_part_of};
 pub use store_import::Origin;
@@ -37,6 +52,10 @@ pub enum Error {
     Request(#[from] table::Error),
     #[error(transparent)]
     Value(#[from] table::ValueError),
+    #[error(transparent)]
+    Auth(#[from] auth::Error),
+    #[error("more than {0} rows do not fit. The first: {1}")]
+    TooManyRejects(u64, Box<Error>),
     #[error(transparent)]
     Engine(#[from] engine::Error),
     #[error(transparent)]
@@ -63,6 +82,12 @@ pub enum Error {
     Spool(#[from] std::io::Error),
     #[error("the transfer stopped before its end")]
     Stopped,
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        engine::Error::from(error).into()
+    }
 }
 
 impl Error {

@@ -14,7 +14,6 @@ use arrow::ipc::writer::StreamWriter;
 
 use super::Error;
 use super::spool::SpoolFile;
-use crate::engine;
 use crate::format::Blob;
 use crate::table::present::Presenter;
 use crate::table::value::Value;
@@ -22,10 +21,6 @@ use crate::table::{Batch, hive};
 
 /// How much is sorted in memory at a time.
 pub const RUN_BYTES: usize = 16 << 20;
-
-fn internal(error: ArrowError) -> Error {
-    engine::Error::from(error).into()
-}
 
 /// A run on disk is pieces in the order of their folders: two lengths, the folder, and the rows as Arrow IPC.
 pub struct Sorter {
@@ -89,7 +84,7 @@ impl Sorter {
                     let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
                     writer.write(&batch).and_then(|()| writer.into_inner())
                 };
-                let piece = encode().map_err(internal)?;
+                let piece = encode()?;
                 let head =
                     [&(folder.len() as u64).to_le_bytes(), &(piece.len() as u64).to_le_bytes(), folder.as_bytes()]
                         .concat();
@@ -133,11 +128,7 @@ impl Sorted {
         let mut piece = vec![0; length as usize];
         self.runs[run].read_exact(&mut piece)?;
         self.advance(run)?;
-        let batch = StreamReader::try_new(&piece[..], None)
-            .map_err(internal)?
-            .next()
-            .ok_or(Error::Stopped)?
-            .map_err(internal)?;
+        let batch = StreamReader::try_new(&piece[..], None)?.next().ok_or(Error::Stopped)??;
         Ok(Some((folder, Batch { rows: batch.num_rows(), arrays: batch.columns().to_vec() })))
     }
 }

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
 use super::download::{Part, Sink};
-use super::export::Encoder;
+use super::encoder::Encoder;
 use super::partition::{RUN_BYTES, Sorter};
 use super::{Error, Export, Ticket, compute};
+use crate::format::Format;
 use crate::store::{self, Place, Upload};
 use crate::table::{self, Batch, name};
 
@@ -71,15 +72,16 @@ pub(super) struct Partition {
 
 /// Whether a file in a folder was written under this tag.
 pub fn is_part_of(tag: &str, path: &Path) -> bool {
-    path.as_ref().ends_with(&format!("-{tag}.parquet"))
+    is_part(path) && path.as_ref().rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(&format!("-{tag}")))
 }
 
 /// Whether a file has the name that those of our folders have.
 pub(super) fn is_part(path: &Path) -> bool {
-    wildmatch::WildMatch::new("part-?????-????????????.parquet").matches(path.filename().unwrap_or_default())
+    let is_ours = Format::ALL.iter().any(|format| Some(format.extension()) == path.extension());
+    is_ours && wildmatch::WildMatch::new("part-?????-????????????.*").matches(path.filename().unwrap_or_default())
 }
 
-struct FileSink {
+pub(super) struct FileSink {
     upload: Upload,
     digest: Digest,
     /// The transfer's rows and bytes when the file began.
@@ -91,11 +93,11 @@ fn counts(ticket: &Ticket) -> (u64, u64) {
 }
 
 impl FileSink {
-    fn new(place: Place, ticket: &Ticket) -> Self {
+    pub fn new(place: Place, ticket: &Ticket) -> Self {
         Self { upload: Upload::new(place), digest: Digest::new(&SHA256), before: counts(ticket) }
     }
 
-    async fn publish(self, overwrite: bool, ticket: &Ticket) -> Result<Stored, Error> {
+    pub async fn publish(self, overwrite: bool, ticket: &Ticket) -> Result<Stored, Error> {
         let (path, (rows, bytes)) = (self.upload.place.path.to_string(), counts(ticket));
         let (sha256, e_tag) = (hex::encode(self.digest.finish()), self.upload.finish(overwrite).await?);
         Ok(Stored { path, rows: rows - self.before.0, bytes: bytes - self.before.1, sha256, e_tag })
@@ -152,6 +154,13 @@ impl Destination {
         {
             let position =
                 name::find(encoder.presenters.iter().map(|presenter| presenter.field.name().as_str()), &wanted)?;
+            if !encoder.presenters[position].fields.is_empty() {
+                return Err(table::Error::option(
+                    format!("`{wanted}` is nested, so it cannot name a folder"),
+                    "Partition by another.",
+                )
+                .into());
+            }
             keys.push((position, encoder.presenters[position].clone()));
         }
         let columns = encoder.presenters.len();
@@ -230,7 +239,12 @@ impl Folder<'_> {
             )
             .into());
         }
-        let path = format!("{partition}part-{:05}-{}.parquet", self.files.len(), self.tag);
+        let path = format!(
+            "{partition}part-{:05}-{}.{}",
+            self.files.len(),
+            self.tag,
+            self.encoder.options.format().extension()
+        );
         self.open = Some((path.clone(), FileSink::new(self.to.place.join(&path)?, self.ticket)));
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringViewArray};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::DataType;
 use futures_util::StreamExt;
 use object_store::path::Path;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use utoipa::IntoParams;
 
 use super::store_export::{MANIFEST, Manifest, Partition, is_part};
 use super::{Error, Input, Ticket};
-use crate::format::{self, Batches, Reader};
+use crate::format::{self, Batches, Facts, Reader};
 use crate::store::Place;
 use crate::table::incoming::FileColumn;
 use crate::table::value::Value;
@@ -173,8 +173,8 @@ impl WithConstants {
         for Constant { name, ty, value } in constants {
             if name::position(columns.iter().map(|column| column.field.name().as_str()), &name).is_none() {
                 columns.push(FileColumn {
-                    field: Arc::new(Field::new(&name, DataType::Utf8View, true)),
-                    recorded: ty.map(|ty| Column::new(name, ty)),
+                    recorded: ty.map(|ty| Column::new(&name, ty)),
+                    ..FileColumn::plain(&name, DataType::Utf8View, true)
                 });
                 values.push(value);
             }
@@ -194,6 +194,10 @@ impl Reader for WithConstants {
 
     fn memory(&self) -> usize {
         self.file.memory()
+    }
+
+    fn facts(&self) -> &Facts {
+        self.file.facts()
     }
 
     fn batches(&self, columns: &[usize]) -> Batches<'_> {

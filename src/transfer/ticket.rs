@@ -74,14 +74,18 @@ impl Ticket {
 
     /// Runs the transfer within its deadline, and notes how it ended.
     pub async fn run<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        self.begin(work).await.inspect(|_| self.settle(true))
+    }
+
+    /// Runs a first part of the transfer, whose success is not yet the whole's.
+    pub(super) async fn begin<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let limit = self.transfers.limits.transfer_time;
         let mut work = std::pin::pin!(work);
-        let outcome = match tokio::time::timeout(limit, &mut work).await {
+        let outcome = match tokio::time::timeout(limit.saturating_sub(self.started.elapsed()), &mut work).await {
             Err(_) if self.is_committing.load(Relaxed) => work.await,
             outcome => outcome.unwrap_or(Err(Error::TimedOut(limit))),
         };
-        self.settle(outcome.is_ok());
-        outcome
+        outcome.inspect_err(|_| self.settle(false))
     }
 
     /// Comes just before the work is made to last. From here on the deadline no longer applies.

@@ -10,7 +10,7 @@ use super::pool::Connection;
 use super::server_error;
 use crate::engine::{Error, Isolation, Listed, Query};
 use crate::table::code_page::CodePage;
-use crate::table::{Column, Origin, SqlType, Storage, Table, TableName, name};
+use crate::table::{Column, Link, Origin, SqlType, Storage, Table, TableName, name};
 
 pub struct Catalog(Client);
 
@@ -64,6 +64,11 @@ SELECT i.type, i.is_primary_key, k.column_id FROM sys.indexes i \
 LEFT JOIN sys.index_columns k ON i.is_primary_key = 1 AND k.object_id = @id AND k.index_id = i.index_id AND k.key_ordinal > 0 \
 WHERE i.object_id = @id AND (i.index_id < 2 OR i.is_primary_key = 1) ORDER BY i.index_id, k.key_ordinal";
 
+const LINKS: &str = "\
+SELECT OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id), constraint_object_id, \
+COL_NAME(parent_object_id, parent_column_id), COL_NAME(referenced_object_id, referenced_column_id) \
+FROM sys.foreign_key_columns WHERE referenced_object_id = OBJECT_ID(@P1) ORDER BY 1, 2, 3, constraint_column_id";
+
 const COLUMN_DENIED: u32 = 230;
 
 impl Catalog {
@@ -105,7 +110,12 @@ impl Catalog {
         };
         let listed: HashSet<_> = columns.iter().map(|column| column.name.to_lowercase()).collect();
         let unlisted = declared.into_iter().filter(|column| !listed.contains(&column.name.to_lowercase())).collect();
-        Ok(Table { name, columns, unlisted, key: indexes.iter().filter_map(key_column).collect(), storage })
+        Ok(Table { name, columns, unlisted, key: indexes.iter().filter_map(key_column).collect(), storage, link: None })
+    }
+
+    pub async fn children(&mut self, table: &TableName) -> Result<Vec<Link>, Error> {
+        let column = |row: &Row| Some((table_name(row), int(row, 2)?, text(row, 3).zip(text(row, 4))?));
+        Ok(crate::engine::links(table, self.rows(LINKS, &[&table.quoted()]).await?.iter().filter_map(column)))
     }
 
     pub async fn isolation(&mut self) -> Result<Isolation, Error> {
@@ -173,15 +183,14 @@ fn column(row: &Row, is_view: bool) -> Column {
         _ => Origin::None,
     };
     Column {
-        name: text(row, 0).unwrap_or_default(),
         // A view's nullability is as of its last refresh, so it is not relied on.
         nullable: is_view || int(row, 5) != Some(0),
         collation: text(row, 6),
         code_page: int(row, 8)
             .filter(|_| ty.is_narrow_text())
             .and_then(|number| CodePage::numbered(number.try_into().ok()?)),
-        ty,
         origin,
+        ..Column::new(text(row, 0).unwrap_or_default(), ty)
     }
 }
 

@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Change, Context, Engine, Error, Isolation, Listed, Query, Rows, Settings, Source, Transaction};
 use crate::table::present::InvalidText;
-use crate::table::{Column, Table, TableName};
+use crate::table::{Column, Link, Table, TableName};
 use catalog::Catalog;
 use connection_string::ConnectionString;
 use pool::{Connection, Lease, Login, Pool};
@@ -116,6 +116,10 @@ impl Engine for Mssql {
 
     async fn table(&self, name: &TableName) -> Result<Table, Error> {
         self.look_up(name, |catalog, name| Box::pin(catalog.table(name))).await
+    }
+
+    async fn children(&self, table: &TableName) -> Result<Vec<Link>, Error> {
+        self.look_up(table, |catalog, table| Box::pin(catalog.children(table))).await
     }
 
     async fn describe(&self, query: &Query) -> Result<Vec<Column>, Error> {

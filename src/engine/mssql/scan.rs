@@ -14,7 +14,7 @@ use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::{CHANGE_COLUMN, Select, Shape};
 use crate::table::value::Value;
-use crate::table::{Column, Length, Quoted, SqlType};
+use crate::table::{Column, Length, Quoted, SqlType, TableName, embed};
 
 pub async fn start(
     mut lease: Lease<Session>,
@@ -59,6 +59,10 @@ fn statement(select: &Select) -> Query {
     let sql = match &select.shape {
         Shape::Rows => format!("SELECT {top}{list} FROM {from}"),
         Shape::SplitPoints(parts) => Select::split_points(&list, &list, &from, *parts, "COUNT_BIG"),
+        Shape::Joined(members) => {
+            let root = statement(&select.of_root(members)).sql;
+            embed::join(select, members, &root, TableName::quoted, |name| Quoted(name).to_string(), quoted)
+        }
         Shape::Changes { since, key } => return changes(select, *since, key),
     };
     Query { sql, params }

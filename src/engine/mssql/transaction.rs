@@ -7,8 +7,8 @@ use twox_hash::XxHash3_64;
 use super::bulk::{self, Target};
 use super::pool::Lease;
 use super::session::Session;
-use crate::engine::{Batches, Context, Error, Load, Transaction, Upserted};
-use crate::table::{Column, Misfit, Origin, Quoted, SqlType, Storage, Table, ValueError};
+use crate::engine::{self, Batches, Context, Error, Load, Transaction, Upserted};
+use crate::table::{Column, Link, Misfit, Origin, Quoted, SqlType, Storage, Table, TableName, ValueError};
 
 pub const BEGIN: &str = "SET XACT_ABORT ON; BEGIN TRANSACTION";
 const STAGE: &str = "#parqway_stage";
@@ -54,9 +54,13 @@ pub fn create_statement(table: &Table) -> String {
         let columns = join(table.key.iter().map(|key| Quoted(key).to_string()), ", ");
         format!("PRIMARY KEY {}({columns})", if is_columnstore { "NONCLUSTERED " } else { "" })
     });
+    let link = table.link.as_ref().map(|link| link.constraint(|name| Quoted(name).to_string(), &link.parent.quoted()));
     let index =
         if is_columnstore { format!(";\nCREATE CLUSTERED COLUMNSTORE INDEX cci ON {name}") } else { String::new() };
-    format!("CREATE TABLE {name} (\n  {}\n){index}", join(table.columns.iter().map(column).chain(key), ",\n  "))
+    format!(
+        "CREATE TABLE {name} (\n  {}\n){index}",
+        join(table.columns.iter().map(column).chain(key).chain(link), ",\n  ")
+    )
 }
 
 impl Open {
@@ -127,6 +131,15 @@ impl Open {
         let count =
             self.count(format!("{on}INSERT INTO {name} ({list}) SELECT {} FROM {STAGE} s {clause}", names.join(", ")))?;
         self.run(format!("{off}DROP TABLE {STAGE}")).map(|()| count)
+    }
+
+    /// Waits for other loads that decide what to write by what the table holds.
+    fn take_turn(&mut self, table: &Table) -> Result<(), Error> {
+        self.run(format!(
+            "DECLARE @got int; EXEC @got = sp_getapplock 'parqway upsert {:x}', 'Exclusive', 'Transaction'; \
+             IF @got < 0 THROW 51222, 'another upsert holds the table', 1",
+            XxHash3_64::oneshot(table.name.quoted().as_bytes())
+        ))
     }
 
     fn count(&mut self, statement: String) -> Result<u64, Error> {
@@ -205,16 +218,12 @@ impl Transaction for Open {
         let repeats =
             format!("SELECT TOP 1 MIN(n), MAX(n) FROM {STAGE} GROUP BY {staged_keys} HAVING COUNT(*) > 1 ORDER BY 1");
         if let [first, second] = self.numbers(repeats)?[..] {
-            return Err(Error::repeated_key(keys, first, second));
+            return Err(Error::RepeatedKey { keys: keys.to_vec(), first, second });
         }
 
         // Upserts of one table take turns. The range locks keep other writers from slipping a key in between.
         let name = table.name.quoted();
-        self.run(format!(
-            "DECLARE @got int; EXEC @got = sp_getapplock 'parqway upsert {:x}', 'Exclusive', 'Transaction'; \
-             IF @got < 0 THROW 51222, 'another upsert holds the table', 1",
-            XxHash3_64::oneshot(name.as_bytes())
-        ))?;
+        self.take_turn(table)?;
         let equal = |(column, name): (&Column, &String)| format!("t.{} = s.{name}", Quoted(&column.name));
         let (same_key, locked) =
             (join(pairs().filter(is_key).map(equal), " AND "), format!("{name} t WITH (UPDLOCK, SERIALIZABLE)"));
@@ -243,6 +252,33 @@ impl Transaction for Open {
             &format!("WHERE NOT EXISTS (SELECT 1 FROM {locked} WHERE {same_key}) ORDER BY n"),
         )?;
         Ok(Upserted { inserted, updated })
+    }
+
+    fn clear_below(&mut self, keys: &Load, chains: &[Vec<Link>], batches: Batches) -> Result<(), Error> {
+        let names = self.stage(&keys.columns, batches)?;
+        let same_key = join(
+            keys.columns.iter().zip(names).map(|(column, name)| format!("t0.{} = s.{name}", Quoted(&column.name))),
+            " AND ",
+        );
+        for chain in chains {
+            let (joins, condition) =
+                engine::ancestors(chain, TableName::quoted, |name| Quoted(name).to_string(), &same_key);
+            self.run(format!(
+                "DELETE d FROM {STAGE} s {joins} JOIN {} d ON {condition}",
+                chain[chain.len() - 1].child.quoted()
+            ))?;
+        }
+        self.run(format!("DROP TABLE {STAGE}"))
+    }
+
+    fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error> {
+        self.take_turn(table)?;
+        let sql = format!(
+            "SELECT MAX({0}) FROM {1} WITH (UPDLOCK, SERIALIZABLE) WHERE {0} > 0",
+            Quoted(column),
+            table.name.quoted()
+        );
+        Ok(self.numbers(sql)?.pop().unwrap_or(0))
     }
 
     fn commit(mut self: Box<Self>) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Change, Context, Engine, Error, Isolation, Listed, Query, Rows, Source, Transaction};
 use crate::table::present::InvalidText;
 use crate::table::select::{Criteria, Projection, Select};
-use crate::table::{Column, Origin, SqlType, Table, TableName};
+use crate::table::{Column, Link, Origin, SqlType, Table, TableName};
 
 /// SQLite's name for the schema of the file that was opened.
 const SCHEMA: &str = "main";
@@ -97,6 +97,22 @@ impl Engine for Sqlite {
             table.columns.iter_mut().zip(inferred).for_each(|(column, inferred)| column.ty = inferred.ty);
         }
         Ok(table)
+    }
+
+    async fn children(&self, table: &TableName) -> Result<Vec<Link>, Error> {
+        // A foreign key that names no columns refers to the primary key.
+        const LINKS: &str = "SELECT t.name, k.id, k.`from`, coalesce(k.`to`, (SELECT name FROM pragma_table_info(?1) WHERE pk = k.seq + 1), '') \
+            FROM sqlite_schema t, pragma_foreign_key_list(t.name) k WHERE k.`table` = ?1 COLLATE NOCASE ORDER BY t.name, k.id, k.seq";
+        let table = table.clone();
+        self.look_up(move |connection| {
+            let column = |row: &rusqlite::Row| {
+                Ok((TableName { schema: None, name: row.get(0)? }, row.get(1)?, (row.get(2)?, row.get(3)?)))
+            };
+            let columns =
+                connection.prepare(LINKS)?.query_map([&table.name], column)?.collect::<Result<Vec<_>, _>>()?;
+            Ok(super::links(&table, columns.into_iter()))
+        })
+        .await
     }
 
     async fn describe(&self, query: &Query) -> Result<Vec<Column>, Error> {

@@ -12,7 +12,7 @@ use crate::table::buffer::{self, BATCH_BYTES, BATCH_ROWS, ColumnBuffer};
 use crate::table::present::InvalidText;
 use crate::table::select::{Select, Shape};
 use crate::table::value::Value;
-use crate::table::{Batch, Column, name};
+use crate::table::{Batch, Column, embed, name};
 
 pub fn statement(select: &Select) -> Query {
     let list = select.columns.iter().map(|column| quoted(&column.name)).collect::<Vec<_>>().join(", ");
@@ -26,6 +26,14 @@ pub fn statement(select: &Select) -> Query {
         (Shape::SplitPoints(parts), _) => {
             Select::split_points(&list, &operand(&select.columns[0]), &from, *parts, "count")
         }
+        (Shape::Joined(members), _) => embed::join(
+            select,
+            members,
+            &statement(&select.of_root(members)).sql,
+            |table| quoted(&table.name),
+            quoted,
+            operand,
+        ),
         (_, Some(limit)) => format!("SELECT {list} FROM {from} LIMIT {limit}"),
         (_, None) => format!("SELECT {list} FROM {from}"),
     };

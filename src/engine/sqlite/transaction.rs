@@ -7,9 +7,9 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use tokio_util::sync::CancellationToken;
 
 use super::{quoted, types};
-use crate::engine::{Batches, Error, Load, Transaction, Upserted};
+use crate::engine::{self, Batches, Error, Load, Transaction, Upserted};
 use crate::table::value::Value;
-use crate::table::{Column, Misfit, Table};
+use crate::table::{Column, Link, Misfit, Table, TableName};
 
 pub struct Open(Connection, CancellationToken);
 
@@ -27,7 +27,8 @@ pub fn create_statement(table: &Table) -> String {
         )
     };
     let key = (!table.key.is_empty()).then(|| format!("PRIMARY KEY ({})", list(table.key.iter())));
-    let parts: Vec<_> = table.columns.iter().map(column).chain(key).collect();
+    let link = table.link.as_ref().map(|link| link.constraint(quoted, &quoted(&link.parent.name)));
+    let parts: Vec<_> = table.columns.iter().map(column).chain(key).chain(link).collect();
     format!("CREATE TABLE {} (\n  {}\n)", quoted(&table.name.name), parts.join(",\n  "))
 }
 
@@ -41,6 +42,15 @@ impl Open {
         types::add_collations(&connection)?;
         connection.execute_batch("PRAGMA foreign_keys = ON; BEGIN IMMEDIATE; PRAGMA defer_foreign_keys = ON")?;
         Ok(Self(connection, cancel))
+    }
+
+    /// Loads the rows into `temp.stage`.
+    fn stage(&self, load: &Load, batches: Batches) -> Result<(), Error> {
+        let (table, names) = (quoted(&load.table.name.name), list(load.columns.iter().map(|column| &column.name)));
+        self.0.execute_batch(&format!(
+            "DROP TABLE IF EXISTS temp.stage; CREATE TEMP TABLE stage AS SELECT {names} FROM main.{table} WHERE 0"
+        ))?;
+        self.insert_into("temp.stage", load, batches)
     }
 
     fn insert_into(&self, into: &str, Load { table, columns, .. }: &Load, batches: Batches) -> Result<(), Error> {
@@ -93,15 +103,14 @@ impl Transaction for Open {
     fn upsert(&mut self, load: &Load, keys: &[String], batches: Batches) -> Result<Upserted, Error> {
         let (table, names) =
             (format!("main.{}", quoted(&load.table.name.name)), list(load.columns.iter().map(|column| &column.name)));
-        self.0.execute_batch(&format!("CREATE TEMP TABLE stage AS SELECT {names} FROM {table} WHERE 0"))?;
-        self.insert_into("temp.stage", load, batches)?;
+        self.stage(load, batches)?;
         self.0.execute_batch(&format!("CREATE INDEX temp.stage_keys ON stage ({})", list(keys.iter())))?;
         let repeats = format!(
             "SELECT min(_rowid_), max(_rowid_) FROM temp.stage GROUP BY {} HAVING count(*) > 1 ORDER BY 1",
             list(keys.iter())
         );
         if let Some((first, second)) = self.0.query_row(&repeats, [], |row| <(i64, i64)>::try_from(row)).optional()? {
-            return Err(Error::repeated_key(keys, first as u64, second as u64));
+            return Err(Error::RepeatedKey { keys: keys.to_vec(), first: first as u64, second: second as u64 });
         }
         let (key_columns, others): (Vec<_>, Vec<_>) =
             load.columns.iter().partition(|column| keys.contains(&column.name));
@@ -127,6 +136,30 @@ impl Transaction for Open {
         let inserted =
             self.0.execute(&format!("INSERT OR ABORT INTO {table} ({names}) SELECT {names} FROM temp.stage"), [])?;
         Ok(Upserted { inserted: inserted as u64, updated: updated as u64 })
+    }
+
+    fn clear_below(&mut self, keys: &Load, chains: &[Vec<Link>], batches: Batches) -> Result<(), Error> {
+        self.stage(keys, batches)?;
+        let same_key: Vec<_> =
+            keys.columns.iter().map(|column| format!("t0.{0} = s.{0}", quoted(&column.name))).collect();
+        let table = |name: &TableName| format!("main.{}", quoted(&name.name));
+        for chain in chains {
+            let (last, (joins, condition)) =
+                (&chain[chain.len() - 1], engine::ancestors(chain, table, quoted, &same_key.join(" AND ")));
+            let (child, own) = (table(&last.child), last.columns.iter().map(|(own, _)| own));
+            let found: Vec<_> = own.clone().map(|own| format!("d.{}", quoted(own))).collect();
+            self.0.execute_batch(&format!(
+                "DELETE FROM {child} WHERE ({}) IN (SELECT {} FROM temp.stage s {joins} JOIN {child} d ON {condition})",
+                list(own),
+                found.join(", ")
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error> {
+        let sql = format!("SELECT max(0, coalesce(max({}), 0)) FROM main.{}", quoted(column), quoted(&table.name.name));
+        Ok(self.0.query_one(&sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
     }
 
     fn commit(self: Box<Self>) -> Result<(), Error> {

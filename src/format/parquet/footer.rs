@@ -1,65 +1,32 @@
-//! The keys that parqway adds to a file's footer. `docs/types.md` specifies them.
+//! A footer's keys: our own, and GeoParquet's.
 
-use arrow::datatypes::{DataType, Field};
 use parquet::file::metadata::{FileMetaData, KeyValue};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::remainders::Block;
+use super::blocks::Block;
 use crate::format::Error;
-use crate::table::incoming::WKB;
+use crate::format::recorded::{self, COLUMNS_KEY, REMAINDERS_KEY};
+use crate::table::SqlType;
+use crate::table::declared::Declared;
 use crate::table::present::Presenter;
-use crate::table::{Column, Kind, SqlType};
-
-const COLUMNS_KEY: &str = "parqway.columns";
-const REMAINDERS_KEY: &str = "parqway.remainders";
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Columns {
-    version: u32,
-    columns: Vec<Recorded>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Recorded {
-    name: String,
-    #[serde(rename = "type")]
-    ty: String,
-    nullable: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    collation: Option<String>,
-    /// Present where a spatial column was written as WKB.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    srid: Option<i32>,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Remainders {
-    version: u32,
     blocks: Vec<Block>,
 }
 
 pub fn keys(columns: &[&Presenter], blocks: Vec<Block>) -> Vec<KeyValue> {
-    let recorded = |presenter: &&Presenter| Recorded {
-        name: presenter.field.name().clone(),
-        ty: presenter.column.ty.to_string(),
-        nullable: presenter.column.nullable,
-        collation: presenter.column.collation.clone(),
-        srid: presenter.srid(),
-    };
-    let mut keys =
-        vec![key(COLUMNS_KEY, Columns { version: VERSION, columns: columns.iter().map(recorded).collect() })];
+    let mut keys = vec![key(COLUMNS_KEY, recorded::write_columns(columns.iter().copied()))];
     if !blocks.is_empty() {
-        keys.push(key(REMAINDERS_KEY, Remainders { version: VERSION, blocks }));
+        keys.push(key(REMAINDERS_KEY, recorded::write(Remainders { blocks })));
     }
     keys.extend(geoparquet(columns));
     keys
 }
 
-fn key(name: &str, value: impl Serialize) -> KeyValue {
-    KeyValue::new(name.to_owned(), json!(value).to_string())
+fn key(name: &str, value: impl ToString) -> KeyValue {
+    KeyValue::new(name.to_owned(), value.to_string())
 }
 
 fn geoparquet(columns: &[&Presenter]) -> Option<KeyValue> {
@@ -86,24 +53,8 @@ pub fn value<'a>(file: &'a FileMetaData, name: &str) -> Option<&'a str> {
     Some(pair.value.as_deref().unwrap_or_default())
 }
 
-/// One of our keys. A later version is refused, since reading past it would lose what it holds.
-fn ours<T: DeserializeOwned>(file: &FileMetaData, name: &str) -> Result<Option<T>, Error> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: u32,
-    }
-    let json = value(file, name).unwrap_or_default();
-    match serde_json::from_str(json) {
-        Ok(Versioned { version }) if version > VERSION => Err(Error::Unsupported {
-            detail: format!("the file's `{name}` has version {version}, from a later parqway"),
-            hint: "Upgrade this service.",
-        }),
-        _ => Ok(serde_json::from_str(json).ok()),
-    }
-}
-
 pub fn blocks(file: &FileMetaData) -> Result<Vec<Block>, Error> {
-    Ok(ours(file, REMAINDERS_KEY)?.map_or(Vec::new(), |Remainders { blocks, .. }| blocks))
+    Ok(recorded::read(REMAINDERS_KEY, value(file, REMAINDERS_KEY))?.map_or(Vec::new(), |Remainders { blocks }| blocks))
 }
 
 pub fn wkb_columns(file: &FileMetaData) -> Vec<String> {
@@ -111,32 +62,6 @@ pub fn wkb_columns(file: &FileMetaData) -> Vec<String> {
     geo["columns"].as_object().map_or(Vec::new(), |columns| columns.keys().cloned().collect())
 }
 
-/// Finds the SQL column that a field came from. A tool that rewrote the file may have kept the key
-/// and changed the column, so it counts only if an export could have given this field.
-pub fn recorded(file: &FileMetaData) -> Result<impl Fn(&Field) -> Option<Column>, Error> {
-    let columns = ours(file, COLUMNS_KEY)?.map_or(Vec::new(), |Columns { columns, .. }| columns);
-    Ok(move |field: &Field| {
-        let recorded = columns.iter().find(|column| column.name == *field.name())?;
-        let ty: SqlType = recorded.ty.parse().ok()?;
-        let suits = match (ty.kind(), field.data_type()) {
-            (Kind::Text | Kind::Uuid | Kind::Time(_) | Kind::Timestamp(_) | Kind::Moment(_), DataType::Utf8View) => {
-                true
-            }
-            (Kind::Bytes, DataType::BinaryView) => field.extension_type_name() != Some(WKB),
-            (Kind::Time(_), DataType::Time64(_)) | (Kind::Timestamp(_) | Kind::Moment(_), DataType::Timestamp(..)) => {
-                true
-            }
-            (Kind::Vector(_), DataType::List(_)) => true,
-            (
-                Kind::Decimal(precision, scale),
-                &(DataType::Decimal32(p, s) | DataType::Decimal64(p, s) | DataType::Decimal128(p, s)),
-            ) => (precision, scale as i8) == (p, s),
-            (kind, given) => kind.data_type() == *given,
-        };
-        let is_word = |name: &String| {
-            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        };
-        let collation = recorded.collation.clone().filter(is_word);
-        suits.then(|| Column { nullable: field.is_nullable(), collation, ..Column::new(field.name(), ty) })
-    })
+pub fn recorded(file: &FileMetaData) -> Result<Vec<Declared>, Error> {
+    recorded::read_columns(value(file, COLUMNS_KEY))
 }

@@ -70,7 +70,7 @@ pub fn read(blob: &Blob) -> Result<ParquetMetaData, Error> {
 fn check_tree(children: &[i64]) -> Result<(), Error> {
     let too_large = |detail| Error::TooLarge { detail, hint: "Write the file with only the columns that you need." };
     if children.iter().filter(|count| **count == 0).count() > MAX_COLUMNS {
-        return Err(too_large(format!("the file has more than {MAX_COLUMNS} columns")));
+        return Err(Error::too_wide());
     }
     let mut awaited = vec![1];
     for &count in children {

@@ -1,26 +1,22 @@
 //! Parquet.
 
+mod blocks;
 mod codecs;
 mod delta;
 mod footer;
 mod metadata;
-mod options;
-mod output;
 mod pages;
 mod reader;
-mod remainders;
 mod schema;
+mod smallest;
 mod thrift;
 mod variety;
 mod writer;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
-pub use options::FileOptions;
 pub use reader::ParquetReader;
-pub use writer::{GROUP_BYTES, Writer};
-
-pub const MEDIA_TYPE: &str = "application/vnd.apache.parquet";
+pub use writer::{GROUP_BYTES, ParquetWriter};
 
 /// A field's type as the Parquet specification names it.
 pub fn type_name(field: &Field) -> String {

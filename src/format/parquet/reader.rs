@@ -1,7 +1,5 @@
 //! Reads anyone's Parquet file in bounded memory, columns in parallel.
 
-use std::collections::HashMap;
-
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
@@ -12,18 +10,19 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::SchemaDescriptor;
 use rayon::prelude::*;
 
+use super::blocks::Block;
 use super::pages::{Meter, Pages};
-use super::remainders::{self, Block};
 use super::{footer, metadata, schema};
-use crate::format::{Batches, Blob, Error, Reader, contained, until_error};
+use crate::format::remainders::Pending;
+use crate::format::{Batches, Blob, Error, Facts, Reader, Storage, contained, until_error};
 use crate::table::Batch;
 use crate::table::buffer::{BATCH_BYTES, BATCH_ROWS};
 use crate::table::incoming::FileColumn;
-use crate::table::present::Remainder;
 
 pub struct ParquetReader {
     blob: Blob,
-    pub metadata: ParquetMetaData,
+    facts: Facts,
+    metadata: ParquetMetaData,
     columns: Vec<FileColumn>,
     unabridged: SchemaDescriptor,
     blocks: Vec<Block>,
@@ -46,14 +45,12 @@ impl ParquetReader {
             let fields = schema::fields(file).map_err(unreadable)?;
             let recorded = footer::recorded(file)?;
             let mut this = Self {
-                columns: fields
-                    .iter()
-                    .map(|field| FileColumn { field: field.clone(), recorded: recorded(field) })
-                    .collect(),
+                columns: fields.iter().map(|field| FileColumn::new(field.clone(), &recorded)).collect(),
                 unabridged: SchemaDescriptor::new(
                     schema::unabridged(&file.schema_descr().root_schema_ptr()).map_err(unreadable)?,
                 ),
                 blocks: footer::blocks(file)?,
+                facts: facts(&metadata),
                 metadata: metadata.clone(),
                 blob,
                 page_limit,
@@ -102,14 +99,24 @@ impl ParquetReader {
         Ok(((2 * BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS), 3 * held))
     }
 
-    fn open_group(&self, index: usize, levels: &[FieldLevels], meter: &Meter) -> Result<Group, Error> {
+    fn open_group(
+        &self,
+        index: usize,
+        columns: &[usize],
+        levels: &[FieldLevels],
+        meter: &Meter,
+    ) -> Result<Group, Error> {
         let (source, group) = (Source { reader: self, index, meter }, self.metadata.row_group(index));
         let open =
             |levels| ParquetRecordBatchReader::try_new_with_row_groups(levels, &source, self.batch_rows[index], None);
         let block = self.blocks.iter().find(|block| block.row_group == index);
         Ok(Group {
             readers: levels.iter().map(open).collect::<Result<_, _>>().map_err(|error| meter.explain(error))?,
-            remainders: block.map(|block| block.read(&self.blob, group)).transpose()?.flatten().unwrap_or_default(),
+            remainders: block
+                .map(|block| block.read(&self.blob, group, columns))
+                .transpose()?
+                .flatten()
+                .unwrap_or_else(|| columns.iter().map(|_| Pending::default()).collect()),
             rows: group.num_rows() as usize,
             batch_rows: self.batch_rows[index],
             done: 0,
@@ -117,7 +124,33 @@ impl ParquetReader {
     }
 }
 
+fn facts(metadata: &ParquetMetaData) -> Facts {
+    let schema = metadata.file_metadata().schema_descr();
+    let mut storage = vec![Storage::default(); schema.root_schema().get_fields().len()];
+    for (leaf, chunk) in metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate()) {
+        let column = &mut storage[schema.get_column_root_idx(leaf)];
+        column.codecs.insert(chunk.compression_codec().to_string());
+        column.encodings.extend(chunk.encodings().map(|encoding| encoding.to_string()));
+        column.compressed_bytes = column.compressed_bytes.saturating_add_signed(chunk.compressed_size());
+        column.uncompressed_bytes = column.uncompressed_bytes.saturating_add_signed(chunk.uncompressed_size());
+    }
+    Facts {
+        writer: metadata.file_metadata().created_by().map(str::to_owned),
+        groups: metadata
+            .row_groups()
+            .iter()
+            .map(|group| (group.num_rows() as u64, group.compressed_size() as u64))
+            .collect(),
+        storage,
+        ..Facts::default()
+    }
+}
+
 impl Reader for ParquetReader {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
     fn columns(&self) -> &[FileColumn] {
         &self.columns
     }
@@ -143,9 +176,9 @@ impl Reader for ParquetReader {
             }
             while group.done == group.rows {
                 let Some(index) = indexes.next() else { return Ok(None) };
-                group = self.open_group(index, &levels, &meter)?;
+                group = self.open_group(index, &columns, &levels, &meter)?;
             }
-            group.next(&columns, &meter).map(Some)
+            group.next(&meter).map(Some)
         })
     }
 }
@@ -153,32 +186,31 @@ impl Reader for ParquetReader {
 #[derive(Default)]
 struct Group {
     readers: Vec<ParquetRecordBatchReader>,
-    remainders: HashMap<usize, Vec<Remainder>>,
+    remainders: Vec<Pending>,
     rows: usize,
     batch_rows: usize,
     done: usize,
 }
 
 impl Group {
-    fn next(&mut self, columns: &[usize], meter: &Meter) -> Result<Batch, Error> {
+    fn next(&mut self, meter: &Meter) -> Result<Batch, Error> {
         let rows = self.batch_rows.min(self.rows - self.done);
-        let span = self.done..self.done + rows;
         self.done += rows;
+        let is_last = self.done == self.rows;
         meter.reset();
-        let read = |(reader, column): (&mut ParquetRecordBatchReader, &usize)| -> Result<ArrayRef, Error> {
+        let read = |(reader, remainders): (&mut ParquetRecordBatchReader, &mut Pending)| -> Result<ArrayRef, Error> {
             let batch = reader.next().transpose().map_err(|error| meter.explain(error))?;
-            let is_whole = |batch: &_| {
-                arrow::array::RecordBatch::num_rows(batch) == rows && (span.end < self.rows || reader.next().is_none())
-            };
+            let is_whole =
+                |batch: &_| arrow::array::RecordBatch::num_rows(batch) == rows && (!is_last || reader.next().is_none());
             let batch = batch
                 .filter(is_whole)
                 .ok_or_else(|| Error::damaged("a column has another number of rows than its row group"))?;
-            match self.remainders.get(column) {
-                Some(remainders) => remainders::restore(batch.column(0), &remainders[span.clone()]),
-                None => Ok(batch.column(0).clone()),
-            }
+            remainders.restore(batch.column(0))
         };
-        Ok(Batch { arrays: self.readers.par_iter_mut().zip(columns).map(read).collect::<Result<_, _>>()?, rows })
+        Ok(Batch {
+            arrays: self.readers.par_iter_mut().zip(&mut self.remainders).map(read).collect::<Result<_, _>>()?,
+            rows,
+        })
     }
 }
 

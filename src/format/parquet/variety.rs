@@ -6,6 +6,10 @@ use arrow::array::{Array, ArrayRef};
 
 /// About how many bytes the distinct values of an exact array's column come to.
 pub fn dictionary_bytes(exact: &ArrayRef) -> usize {
+    // Its leaves give their dictionaries up as they outgrow them.
+    if crate::table::nest::Shell::open(exact).is_some() {
+        return 0;
+    }
     let data = exact.to_data();
     let present = (0..exact.len()).filter(|row| exact.is_valid(*row));
     let values: Vec<&[u8]> = match (data.buffers(), exact.data_type()) {

@@ -168,6 +168,16 @@ impl Service {
         self.send("POST", &format!("/v1/tables/{target}"), file)
     }
 
+    pub fn convert(&self, options: &str, file: impl AsRef<[u8]>) -> Answer {
+        self.send("POST", &format!("/v1/convert?{options}"), file.as_ref())
+    }
+
+    /// The lines of a file as JSON Lines.
+    #[track_caller]
+    pub fn lines(&self, options: &str, file: impl AsRef<[u8]>) -> Vec<String> {
+        self.convert(&format!("format=jsonl&{options}"), file).expect(200).text().lines().map(str::to_owned).collect()
+    }
+
     pub fn query(&self, sql: &str) -> Answer {
         self.post("/v1/query", json!({"sql": sql}))
     }

@@ -14,6 +14,8 @@ pub struct Output {
     full: Vec<Bytes>,
     open: Vec<u8>,
     hasher: Option<XxHash3_64>,
+    /// All that has been written, taken or not.
+    pub size: usize,
 }
 
 impl Output {
@@ -22,6 +24,11 @@ impl Output {
             self.full.push(std::mem::take(&mut self.open).into());
         }
         std::mem::take(&mut self.full)
+    }
+
+    /// Holds back a little, so that a small file goes whole and an early failure still gets a status.
+    pub fn take_if_plenty(&mut self) -> Vec<Bytes> {
+        if self.full.len() < 8 { Vec::new() } else { self.take() }
     }
 
     pub fn start_hash(&mut self) {
@@ -41,6 +48,7 @@ impl io::Write for Output {
             hasher.write(bytes);
         }
         self.open.extend_from_slice(bytes);
+        self.size += bytes.len();
         if self.open.len() == CHUNK_BYTES {
             self.full.push(std::mem::replace(&mut self.open, Vec::with_capacity(CHUNK_BYTES)).into());
         }
