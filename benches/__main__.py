@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from . import database, jobs, latency, markdown, options, report, trials
+from . import comparison, convert, database, jobs, latency, markdown, options, report, trials
 from .exports import EXPORT
 from .imports import IMPORT
 from .measure import Failure
@@ -17,6 +17,8 @@ from .results import Result
 from .server import Server
 from .tables import TABLES, TEN_ROWS, Table
 
+COMPARISONS = {"convert": convert.run}
+
 
 def serve_proxies(server: Server, port: int) -> None:
     with proxy.running(server, 1, port), proxy.running(server, 10, port + 1):
@@ -25,31 +27,46 @@ def serve_proxies(server: Server, port: int) -> None:
         signal.pause()
 
 
-def benchmark(plan: Plan, parts: list[str], tables: list[Table]) -> None:
+def against_peers(plan: Plan, parts: list[str], tables: list[Table]) -> list[str]:
+    """Prints the export and import sections, and returns what went wrong with parqway."""
     directions = [direction for direction in (EXPORT, IMPORT) if direction.name in parts]
     results: dict[str, list[Result]] = {direction.name: [] for direction in directions}
     for table in tables if directions else []:
         database.provide(plan.server, table)
         source = Reference(plan.server, table)
         for direction in directions:
-            results[direction.name].append(trials.run(plan, direction, source))
-
-    print(markdown.setting(plan.server))
+            result = trials.run(plan, direction, source)
+            results[direction.name].append(result)
+            logging.info("\n%s\n", report.measurements(plan, direction, [result]))
     for direction in directions:
-        print(f"\n{report.render(plan, direction, results[direction.name])}", flush=True)
-    if "jobs" in parts:
-        for table in tables:
-            database.provide(plan.server, table)
-        print(f"\n{jobs.run(plan, tables)}", flush=True)
-    if "latency" in parts:
-        database.provide(plan.server, TEN_ROWS)
-        print(f"\n{latency.run(plan)}")
-    problems = [
+        show(report.render(plan, direction, results[direction.name]))
+    return [
         f"parqway's {name} of {problem}"
         for name in results
         for result in results[name]
         for problem in result.problems()
     ]
+
+
+def show(section: str) -> None:
+    print(section, end="\n\n", flush=True)
+
+
+def benchmark(plan: Plan, parts: list[str], tables: list[Table]) -> None:
+    show(markdown.setting(plan.server))
+    problems = against_peers(plan, parts, tables)
+    if "jobs" in parts:
+        for table in tables:
+            database.provide(plan.server, table)
+        show(jobs.run(plan, tables))
+    if "latency" in parts:
+        database.provide(plan.server, TEN_ROWS)
+        show(latency.run(plan))
+    for part in filter(COMPARISONS.__contains__, parts):
+        show(f"## {part.title()}\n\n{comparison.METHOD}")
+        for section in COMPARISONS[part](plan):
+            show(section.render())
+            problems += section.problems
     if problems:
         raise Failure("\n".join(problems))
 
@@ -62,8 +79,9 @@ def main(chosen: argparse.Namespace) -> None:
             database.provide(server, table)
         serve_proxies(server, chosen.proxy)
     else:
-        plan = Plan(server, chosen.binary.resolve(), chosen.clients, chosen.modes, chosen.repeat)
-        benchmark(plan, chosen.parts, tables)
+        binary = chosen.binary.resolve()
+        plan = Plan(server, binary, chosen.clients, chosen.modes, chosen.repeat, chosen.scale)
+        benchmark(plan, chosen.parts, [plan.scaled(table) for table in tables])
 
 
 if __name__ == "__main__":

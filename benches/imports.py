@@ -1,6 +1,5 @@
 """The import benchmark: a file is appended to an empty copy of its table."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from .peers import IMPORTERS, Peer
 from .plan import SINK
 from .reference import Reference, expect_rows
 from .replay.relay import Tally
-from .service import Service
+from .service import TABLES_ROUTE, Service
 from .tables import Table
 from .turns import Sample, Wire
 
@@ -38,9 +37,7 @@ def load(stage: Stage, client: Client, target: Table, rows: int) -> Sample:
     make = inputs.text if isinstance(client, Peer) and client.reads_text else inputs.parquet
     file = make(stage.source, rows)
     if isinstance(client, Service):
-        answer = stage.scratch / "answer.json"
-        cost = client.call(target.name, answer, "-X", "POST", "-T", file)
-        expect_rows("its answer", json.loads(answer.read_bytes()).get("rows"), rows)
+        cost = client.post(TABLES_ROUTE + target.name, file, rows)
     else:
         cost = client.run("load", stage.server, target.name, file)
     return Sample(replace(cost, first_byte_seconds=None), file.stat().st_size, None)

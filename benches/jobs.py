@@ -45,9 +45,8 @@ def best_times(plan: Plan, parqway: service.Service, table: Table, folder: Path)
 
 def run(plan: Plan, tables: list[Table]) -> str:
     with tempfile.TemporaryDirectory() as name, proxy.running(plan.server) as replay:
-        config = Path(name, "parqway.toml")
-        config.write_text("[stores.local]\nfolder = 'store'\n[jobs]\nstore = 'local'")
-        with service.running(plan.binary, replay.front, PARQWAY_CONFIG=str(config)) as parqway:
+        config = "[stores.local]\nfolder = 'store'\n[jobs]\nstore = 'local'"
+        with service.running(plan.binary, replay.front, config) as parqway:
             rows = [best_times(plan, parqway, table, Path(name)) for table in tables]
     method = (
         "From the POST to the poll that finds it done. Unlike curl, the job also hashes its file "

@@ -22,6 +22,10 @@ def megabytes(count: int, digits: int = 0) -> str:
     return f"{count / 1e6:,.{digits}f} MB"
 
 
+def file_size(count: int) -> str:
+    return megabytes(count, 2) if count >= 1e6 else f"{count:,} bytes"
+
+
 def seconds(count: float) -> str:
     return f"{count:.2f} s" if count >= 0.1 else milliseconds(count)
 

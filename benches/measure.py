@@ -25,6 +25,7 @@ class Cost:
     cpu_seconds: float
     peak_bytes: int
     first_byte_seconds: float | None = None
+    request_seconds: float | None = None  # The wall time by curl's own clock, without its start.
 
 
 @dataclass(frozen=True)

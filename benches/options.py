@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from .peers import EXPORTERS, IMPORTERS
+from .peers import CONVERTERS, EXPORTERS, IMPORTERS
 from .plan import MODES, PARQWAY, PARTS
 from .tables import GROUPS, TABLES
 
@@ -13,8 +13,8 @@ Times parqway and its peers as they move tables between SQL Server and Parquet.
 
 PARQWAY_BENCH_DATABASE_URL names the server, as an ADO connection string with a SQL login. Give it
 a database of its own: a benchmark table with the wrong row count is dropped and loaded again, and
-imports replace tables named TABLE_copy. Their input files stay in benches/.inputs, about 8 GB.
-Needs Linux, curl, unixODBC and FreeTDS's programs, and odbc2parquet on PATH to time that peer.
+imports replace tables named TABLE_copy. Their input files stay in benches/.inputs, about 9 GB.
+Needs Linux, curl, openssl, unixODBC, FreeTDS's programs, and odbc2parquet to time that peer.
 Progress goes to stderr, and the Markdown report to stdout."""
 
 
@@ -32,7 +32,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "benches/run", description=DESCRIPTION, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    clients = [PARQWAY, *(peer.name for peer in (*EXPORTERS, *IMPORTERS))]
+    clients = [PARQWAY, *(peer.name for peer in (*EXPORTERS, *IMPORTERS, *CONVERTERS))]
     lists = {"--parts": PARTS, "--tables": list(TABLES), "--clients": clients, "--modes": MODES}
     for flag, valid in lists.items():
         groups = GROUPS if flag == "--tables" else {}
@@ -40,6 +40,13 @@ def parse() -> argparse.Namespace:
         parser.add_argument(flag, type=some_of(valid, groups), default=valid, help=choices)
     parser.add_argument(
         "--repeat", type=int, help="timed runs of each; default: 3, but 1 for tenfold and direct"
+    )
+    parser.add_argument(
+        "--scale",
+        type=float,
+        default=1,
+        help="the share of the rows to use, for a quick check; the smaller tables get names of "
+        "their own, and a reply under 1 MB cannot be replayed; default: 1",
     )
     either = parser.add_mutually_exclusive_group(required=True)
     either.add_argument("--binary", type=Path, help="time this parqway, and build nothing")
@@ -53,4 +60,6 @@ def parse() -> argparse.Namespace:
     chosen = parser.parse_args()
     if chosen.repeat is not None and chosen.repeat < 1:
         parser.error("--repeat must be at least 1")
+    if not 0 < chosen.scale <= 1:
+        parser.error("--scale must be above 0, and at most 1")
     return chosen

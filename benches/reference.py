@@ -53,10 +53,20 @@ class Reference:
         found, wanted = canonical(rows), canonical(self.rows)
         if found.schema != wanted.schema:
             raise Failure(f"its columns are\n{found.schema}\nand should be\n{wanted.schema}")
-        if found != wanted:
-            found, wanted = in_order(found), in_order(wanted)
-            if wrong := [name for name in found.column_names if found[name] != wanted[name]]:
-                raise Failure(f"its values differ from the source's in {', '.join(wrong)}")
+        expect_values(found, wanted)
+
+
+def expect_values(found: pa.Table, wanted: pa.Table) -> None:
+    """Fails unless these are the same rows, in any order, and in any types that hold them."""
+    expect_rows("it", len(found), len(wanted))
+    try:
+        found = found.cast(wanted.schema)
+    except (ValueError, pa.ArrowException) as error:
+        raise Failure(f"its columns differ from the source's: {error}") from None
+    if found != wanted:
+        found, wanted = in_order(found), in_order(wanted)
+        if wrong := [name for name in found.column_names if found[name] != wanted[name]]:
+            raise Failure(f"its values differ from the source's in {', '.join(wrong)}")
 
 
 def expect_rows(where: str, found: object, wanted: int) -> None:

@@ -8,6 +8,7 @@ from . import summary
 from .direction import Direction
 from .markdown import megabytes, seconds, table
 from .measure import Failure, command
+from .peers import Peer
 from .plan import PARQWAY, Plan
 from .results import Result
 from .turns import HOPELESS, LONG_SECONDS, Outcome
@@ -23,9 +24,13 @@ METHOD = (
 )
 
 
+def failed(failure: Failure, cells: int) -> list[str]:
+    return [f"failed: {str(failure)[:200]}", *[ABSENT] * (cells - 1)]
+
+
 def figures(outcome: Outcome) -> list[str]:
     if isinstance(outcome, Failure):
-        return [f"failed: {str(outcome)[:200]}", *[ABSENT] * (len(FIGURES) - 1)]
+        return failed(outcome, len(FIGURES))
     cost, wire = outcome.cost, outcome.wire
     return [
         *(seconds(cost.wall_seconds), seconds(cost.cpu_seconds), megabytes(cost.peak_bytes)),
@@ -35,7 +40,7 @@ def figures(outcome: Outcome) -> list[str]:
     ]
 
 
-def clients(plan: Plan, direction: Direction) -> str:
+def clients(plan: Plan, peers: list[Peer]) -> str:
     def told(version: Callable[[], str]) -> str:
         try:
             return version()
@@ -44,7 +49,7 @@ def clients(plan: Plan, direction: Direction) -> str:
 
     ours = told(lambda: command(plan.binary, "--version").output.split()[-1])
     rows = [[PARQWAY, ours, "defaults, called with curl"]]
-    rows += [[peer.name, told(peer.version), peer.settings] for peer in direction.peers]
+    rows += [[peer.name, told(peer.version), peer.settings] for peer in peers]
     return table(["client", "version", "settings"], (row for row in rows if row[0] in plan.clients))
 
 
@@ -59,10 +64,8 @@ def overview(direction: Direction, results: list[Result]) -> str:
     return table([PARQWAY, *(result.table.name for result in results)], rows)
 
 
-def render(plan: Plan, direction: Direction, results: list[Result]) -> str:
-    parts = [f"## {direction.name.title()}", METHOD, direction.method, clients(plan, direction)]
-    if PARQWAY in plan.clients:
-        parts.append(overview(direction, results))
+def measurements(plan: Plan, direction: Direction, results: list[Result]) -> str:
+    parts = [overview(direction, results)] if PARQWAY in plan.clients else []
     for mode in direction.modes:
         rows = [
             [result.table.name, client, *figures(outcome)]
@@ -72,3 +75,9 @@ def render(plan: Plan, direction: Direction, results: list[Result]) -> str:
         if rows:
             parts += [f"### {mode.title()}", table(["table", "client", *FIGURES], rows)]
     return "\n\n".join(parts)
+
+
+def render(plan: Plan, direction: Direction, results: list[Result]) -> str:
+    heading, who = f"## {direction.name.title()}", clients(plan, direction.peers)
+    measured = measurements(plan, direction, results)
+    return "\n\n".join((heading, METHOD, direction.method, who, measured))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import service, turns
 from .direction import Client, Direction, Stage
-from .plan import DIRECT, PARQWAY, TENFOLD, Plan
+from .plan import DIRECT, PARQWAY, SINK, TENFOLD, Plan
 from .reference import Reference
 from .replay import loopback, proxy
 from .results import Floor, Result
@@ -41,9 +41,9 @@ def run_mode(
 
 def run(plan: Plan, direction: Direction, source: Reference) -> Result:
     result = Result(source.table)
-    # Ten rows take the server no work that a proxy could spare it.
-    for mode in [DIRECT] if source.table is TEN_ROWS else direction.modes:
-        if mode in plan.modes:
+    for mode in direction.modes:
+        # Ten rows are too few to replay. The sink stays, for peers that cannot load the server.
+        if mode in plan.modes and (source.table is not TEN_ROWS or mode in (SINK, DIRECT)):
             logging.info("%s %s, %s", direction.name, source.table.name, mode)
             result.outcomes[mode] = run_mode(plan, direction, source, mode)
     if (ours := result.sample(direction.proxied)) and (wire := ours.wire):

@@ -29,7 +29,8 @@ class Peer:
     def version(self) -> str:
         if self.is_program:
             return str(self.module().version())
-        return f"{version(self.name)}, pyarrow {version('pyarrow')}"
+        own = version(self.name)
+        return own if self in CONVERTERS else f"{own}, pyarrow {version('pyarrow')}"
 
     def run(self, function: str, *arguments: object) -> Cost:
         """Calls a function of the peer's module in a new process, so the peak is its alone."""
@@ -61,6 +62,10 @@ EXPORTERS = [
         is_program=True,
     ),
     Peer("connectorx", UNCAPPED, f"`arrow_stream`, {BATCHES}, no packet setting"),
+]
+CONVERTERS = [PYARROW, DUCKDB] = [
+    Peer("pyarrow", "pyarrow", "`csv.read_csv`, then `write_table`: it does not stream"),
+    Peer("duckdb", "duckdb", "`COPY`, on a connection that is already open"),
 ]
 IMPORTERS = [
     Peer(

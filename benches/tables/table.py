@@ -1,6 +1,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self
 
 Row = Sequence[object]
 
@@ -19,3 +21,18 @@ class Table:
     @property
     def scan(self) -> str:
         return f"SELECT * FROM {self.name}"
+
+    @property
+    def names(self) -> list[str]:
+        return re.findall(r"(\w+) \S+ (?:NOT )?NULL", self.columns)
+
+    def first(self, rows: int) -> Self:
+        """Its first rows, as a table with a name of its own, so that this one stays loaded."""
+        if rows >= self.rows:
+            return self
+        return replace(
+            self,
+            name=f"{self.name}_{rows}",
+            rows=rows,
+            generate=lambda count: islice(self.generate(count), count),
+        )
