@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from support.values import assert_same
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared/parquet-files"
 
@@ -18,6 +19,11 @@ REFUSED = {
     "int96_from_spark": (6, "a"),  # the year 290000
 }
 LOADED = sorted({file.stem for file in FOLDER.glob("*.parquet")} - REFUSED.keys())
+NESTED = [
+    name
+    for name in LOADED
+    if any(map(pa.types.is_nested, pq.read_schema(FOLDER / f"{name}.parquet").types))
+]
 
 
 def right_answer(name):
@@ -52,3 +58,10 @@ def test_half_floats_load_once_nan_may_be_null(loader):
     values = right_answer(name)["x"].to_pylist()
     expected = [None if value is None or math.isnan(value) else value for value in values]
     loader.assert_loads(FOLDER / f"{name}.parquet", pa.table({"x": expected}), nan="null")
+
+
+@pytest.mark.parametrize("name", NESTED)
+def test_a_nested_file_comes_back_whole_from_its_tables(service, loader, name):
+    table = loader.load_tables(FOLDER / f"{name}.parquet")
+    embedded = pq.read_table(service.export(table, embed="*"))
+    assert_same(embedded.to_pydict(), right_answer(name).to_pydict())

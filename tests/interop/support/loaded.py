@@ -29,6 +29,15 @@ class Loader:
         assert answer.json()["rows"] == expected.num_rows
         self.assert_holds(table, expected)
 
+    def load_tables(self, file: Path) -> str:
+        """Loads with `nested=tables`, and gives the parent's name."""
+        table = self.database.new_name()
+        report = self.service.load(table, file, mode="create", nested="tables").json()
+        # Tables are dropped in this order, and a child must go before its parent.
+        for child in report.get("children", []):
+            self.database.tables.insert(0, f"[{child['table'].removeprefix('dbo.')}]")
+        return table
+
     def assert_holds(self, table: str, expected: pa.Table) -> None:
         exported = pq.read_table(self.service.export(table)).to_pydict()
         assert list(exported) == expected.column_names

@@ -50,10 +50,17 @@ class Service:
     def send(self, url: str, method: str = "GET", body: bytes | None = None) -> Answer:
         return fetch(url, method, body, {"Authorization": f"Bearer {self.token}"})
 
-    def export(self, table: str, **options: object) -> Path:
-        file = self.folder / f"{secrets.token_hex(8)}.parquet"
-        file.write_bytes(self.send(self.url(f"/v1/tables/{table}", **options)).content())
+    def save(self, answer: Answer, options: dict[str, object]) -> Path:
+        file = self.folder / f"{secrets.token_hex(8)}.{options.get('format', 'parquet')}"
+        file.write_bytes(answer.content())
         return file
+
+    def export(self, table: str, **options: object) -> Path:
+        return self.save(self.send(self.url(f"/v1/tables/{table}", **options)), options)
+
+    def convert(self, file: Path, **options: object) -> Path:
+        answer = self.send(self.url("/v1/convert", **options), "POST", file.read_bytes())
+        return self.save(answer, options)
 
     def load(self, table: str, file: Path, **options: object) -> Answer:
         return self.send(self.url(f"/v1/tables/{table}", **options), "POST", file.read_bytes())
