@@ -6,7 +6,19 @@ import os
 import signal
 import sys
 
-from . import comparison, convert, database, jobs, latency, markdown, options, report, trials
+from . import (
+    comparison,
+    convert,
+    database,
+    features,
+    jobs,
+    latency,
+    markdown,
+    options,
+    parallel,
+    report,
+    trials,
+)
 from .exports import EXPORT
 from .imports import IMPORT
 from .measure import Failure
@@ -17,7 +29,7 @@ from .results import Result
 from .server import Server
 from .tables import TABLES, TEN_ROWS, Table
 
-COMPARISONS = {"convert": convert.run}
+COMPARISONS = {"convert": convert.run, "features": features.run, "parallel": parallel.run}
 
 
 def serve_proxies(server: Server, port: int) -> None:

@@ -12,10 +12,9 @@ from .measure import Cost, Failure
 from .peers import CONVERTERS
 from .plan import Plan
 from .report import ABSENT, failed
-from .tables import TEN_ROWS, Table
+from .tables import Table
 from .turns import Outcome, Sample
 
-TEN_ROW_ROUNDS = 3
 FIGURES = ["wall", "against the first", "CPU", "peak memory", "file", "against the first", "runs"]
 METHOD = (
     "The ways in a group take turns, and each has a process of its own, so its peak memory is its "
@@ -62,11 +61,10 @@ class Section:
         outcomes: dict[str, Outcome] = {}
         for source in tables:
             logging.info("%s, %s rows", self.title, f"{source.rows:,}")
-            count = plan.repeat or rounds
-            if source.rows <= TEN_ROWS.rows:
-                count = max(count, TEN_ROW_ROUNDS)
             sample = partial(lambda source, name: ways[name](source), source)
-            outcomes = turns.take(sample, {name: name for name in ways}, count)
+            outcomes = turns.take(
+                sample, {name: name for name in ways}, plan.rounds(source, rounds)
+            )
             self.add(source.rows, outcomes)
         return outcomes
 

@@ -25,6 +25,11 @@ def connected(server: Server) -> Iterator[mssql_python.Cursor]:
         raise Failure(f"{server.host},{server.port}: {error}") from None
 
 
+def execute(server: Server, sql: str) -> None:
+    with connected(server) as cursor:
+        cursor.execute(sql)
+
+
 def scalar(server: Server, sql: str) -> object:
     with connected(server) as cursor:
         return cursor.execute(sql).fetchval()
@@ -35,14 +40,22 @@ def count(server: Server, table: Table) -> object:
 
 
 def drop(server: Server, table: Table) -> None:
-    with connected(server) as cursor:
-        cursor.execute(f"DROP TABLE IF EXISTS {table.name}")
+    execute(server, f"DROP TABLE IF EXISTS {table.name}")
+
+
+@contextmanager
+def disposable(server: Server, table: Table) -> Iterator[None]:
+    """The table is absent at the start, and at the end."""
+    drop(server, table)
+    try:
+        yield
+    finally:
+        drop(server, table)
 
 
 def create_empty(server: Server, table: Table) -> None:
     drop(server, table)
-    with connected(server) as cursor:
-        cursor.execute(f"CREATE TABLE {table.name} ({table.columns})")
+    execute(server, f"CREATE TABLE {table.name} ({table.columns})")
 
 
 def is_loaded(server: Server, table: Table) -> bool:

@@ -26,11 +26,9 @@ def empty_copy(source: Reference, client: Client) -> Iterator[Table]:
     copy = replace(source.table, name=f"{source.table.name}_copy")
     if isinstance(client, Peer) and client.text_type:
         copy = replace(copy, columns=re.sub(r"n?(var)?char\(\w+\)", client.text_type, copy.columns))
-    database.create_empty(source.server, copy)
-    try:
+    with database.disposable(source.server, copy):
+        database.create_empty(source.server, copy)
         yield copy
-    finally:
-        database.drop(source.server, copy)
 
 
 def load(stage: Stage, client: Client, target: Table, rows: int) -> Sample:

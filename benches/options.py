@@ -13,7 +13,8 @@ Times parqway and its peers as they move tables between SQL Server and Parquet.
 
 PARQWAY_BENCH_DATABASE_URL names the server, as an ADO connection string with a SQL login. Give it
 a database of its own: a benchmark table with the wrong row count is dropped and loaded again, and
-imports replace tables named TABLE_copy. Their input files stay in benches/.inputs, about 9 GB.
+imports replace tables named TABLE_copy and orders*. Input files stay in benches/.inputs, about
+9 GB. --tables is for export, import and jobs: the other parts have their own.
 Needs Linux, curl, openssl, unixODBC, FreeTDS's programs, and odbc2parquet to time that peer.
 Progress goes to stderr, and the Markdown report to stdout."""
 
@@ -39,7 +40,7 @@ def parse() -> argparse.Namespace:
         choices = f"some of {', '.join((*valid, *groups))}, with commas between; default: all"
         parser.add_argument(flag, type=some_of(valid, groups), default=valid, help=choices)
     parser.add_argument(
-        "--repeat", type=int, help="timed runs of each; default: 3, but 1 for tenfold and direct"
+        "--repeat", type=int, help="timed runs of each; default: up to 3, and 1 for the slow ones"
     )
     parser.add_argument(
         "--scale",

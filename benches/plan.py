@@ -7,8 +7,9 @@ from .server import Server
 from .tables import TEN_ROWS, Table
 
 PARQWAY = "parqway"
-PARTS = ["export", "import", "jobs", "latency", "convert"]
+PARTS = ["export", "import", "jobs", "latency", "convert", "features", "parallel"]
 MODES = [REPLAYED, SINK, TENFOLD, DIRECT] = ["replayed", "sink", "tenfold", "direct"]
+TEN_ROW_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Plan:
     modes: list[str]
     repeat: int | None
     scale: float
+
+    def rounds(self, table: Table, default: int) -> int:
+        """Ten rows always get several, because a first request is mostly the cost of warming up."""
+        chosen = self.repeat or default
+        return max(chosen, TEN_ROW_ROUNDS) if table.rows <= TEN_ROWS.rows else chosen
 
     def scaled(self, table: Table, rows: int | None = None) -> Table:
         """The table's first `rows` rows, or all of them, cut down by the scale."""

@@ -24,7 +24,6 @@ def run_mode(
     peers = [peer for peer in direction.peers if peer.name in plan.clients and mode != TENFOLD]
     kinds = {peer.name: peer.kind for peer in peers}
     clients: dict[str, Client] = {peer.name: peer for peer in peers}
-    is_quick = mode == direction.proxied or source.table is TEN_ROWS
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         server, tally = plan.server, None
         if mode != DIRECT:
@@ -35,7 +34,7 @@ def run_mode(
             parqway = clients[PARQWAY] = stack.enter_context(service.running(plan.binary, server))
             parqway.call(f"{source.table.name}?limit=1", Path(scratch, "warm-up"))
         stage = Stage(source, times, server, tally, Path(scratch))
-        rounds = plan.repeat or (ROUNDS if is_quick else 1)
+        rounds = plan.rounds(source.table, ROUNDS if mode == direction.proxied else 1)
         return turns.take(lambda client: direction.sample(stage, clients[client]), kinds, rounds)
 
 

@@ -5,14 +5,13 @@ clear. It never notices that a table has changed.
 """
 
 import ctypes
-import signal
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from . import packets, sink
+from .accepting import serve
 from .reply import Reply
 
 LARGE_REPLY_BYTES = 1_000_000
@@ -41,9 +40,7 @@ class Relay:
     replies: dict[Key, Reply] = field(default_factory=dict)
 
     def serve(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
-        while True:
-            threading.Thread(target=self.converse, args=(self.listener.accept()[0],)).start()
+        serve(self.listener, self.converse)
 
     def converse(self, client: socket.socket) -> None:
         def next_request() -> list[bytes]:
