@@ -100,6 +100,10 @@ async fn run_import(
     Ok(Outcome { import: Some(report), file, ..Outcome::default() })
 }
 
+fn import_spec(import: &Import, id: String, fingerprint: String) -> Spec {
+    Spec { id, fingerprint, work: import.work(), target: None, staged_in: import.staged_in() }
+}
+
 async fn start_upload(app: &App, spec: Spec, import: Import, blob: Blob, ticket: Ticket) -> Result<Record, Problem> {
     let jobs = app.jobs.clone();
     let run = |record, ticket| run_import(import, std::future::ready(Ok(vec![blob.into()])), jobs, record, ticket);
@@ -161,8 +165,10 @@ impl JobRequest {
                     path: to.place.path.to_string(),
                     is_folder: to.options.is_folder(),
                 };
-                let (spec, jobs) =
-                    (Spec { id, fingerprint, work: export.work(), target: to.as_ref().map(target) }, app.jobs.clone());
+                let (spec, jobs) = (
+                    Spec { id, fingerprint, work: export.work(), target: to.as_ref().map(target), staged_in: None },
+                    app.jobs.clone(),
+                );
                 let turn = turn(&spec.work);
                 let run = move |record: Record, ticket: Arc<Ticket>| async move {
                     let (cursor, format) = (export.cursor.clone(), export.file.format());
@@ -184,7 +190,7 @@ impl JobRequest {
                 let origin = Origin { place: place(app, caller, Scope::Read, &mut options)?, options: options.take()? };
                 let table = options.take_one("table")?.ok_or_else(|| malformed("`import` needs `table`"))?;
                 let import = plan::import(app, caller, &TableName::parse(&table)?, options).await?;
-                let spec = Spec { id, fingerprint, work: import.work(), target: None };
+                let spec = import_spec(&import, id, fingerprint);
                 let turn = turn(&spec.work);
                 let jobs = app.jobs.clone();
                 let run = |record, ticket: Arc<Ticket>| async move {
@@ -220,7 +226,7 @@ pub async fn import_once(
         memory: 0,
     };
     let work = next.as_ref().map_or_else(repeat, Import::work);
-    let ticket = app.transfers.admit(caller, work.clone()).await?;
+    let ticket = app.transfers.admit(caller, work).await?;
     let blob = upload::receive(&app.transfers, request).await?;
     let hashed = blob.clone();
     let content = tokio::task::spawn_blocking(move || sha256(hashed))
@@ -234,18 +240,18 @@ pub async fn import_once(
             drop(ticket);
             earlier.same_request(&fingerprint)?
         }
-        Ok(import) => start_upload(app, Spec { id, fingerprint, work, target: None }, import, blob, ticket).await?,
+        Ok(import) => start_upload(app, import_spec(&import, id, fingerprint), import, blob, ticket).await?,
     };
     Ok(app.jobs.wait(record).await?)
 }
 
-/// Loads a request's body as a job, which can keep a file of rejects. It is cancelled if the client leaves.
+/// Loads a request's body as a job, for the sake of its record. It is cancelled if the client leaves.
 pub async fn import_attended(app: &App, caller: &Caller, import: Import, request: Request) -> Result<Record, Problem> {
     let ticket = app.transfers.admit(caller, import.work()).await?;
     let (blob, (id, _)) = (upload::receive(&app.transfers, request).await?, app.jobs.recall(caller, None).await?);
     let ((is_over, left), jobs, own) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone(), id.clone());
     tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&own).await } else { Ok(()) } });
-    let spec = Spec { id, fingerprint: String::new(), work: import.work(), target: None };
+    let spec = import_spec(&import, id, String::new());
     let record = app.jobs.wait(start_upload(app, spec, import, blob, ticket).await?).await?;
     let _ = is_over.send(());
     Ok(record)

@@ -17,7 +17,7 @@ use crate::table::matching::Mode;
 use crate::table::named::NamedQuery;
 use crate::table::select::{Projection, Select};
 use crate::table::{Table, TableName, param};
-use crate::transfer::{self, Embed, Export, Import, ImportOptions, Increment};
+use crate::transfer::{self, Embed, Export, Import, ImportOptions, Increment, Parallel};
 
 /// The database that a request names, if the caller has this scope on it.
 pub fn database<'a>(
@@ -62,14 +62,18 @@ pub async fn table_export(
 ) -> Result<Export, Problem> {
     let (database, Database { engine, .. }) = database(app, caller, Scope::Read, &mut options)?;
     let (projection, criteria, (file, types)) = (options.take()?, options.take()?, options.output()?);
-    let (increment, embed): (Increment, Embed) = (options.take()?, options.take()?);
+    let (increment, embed, parallel): (Increment, Embed, Parallel) =
+        (options.take()?, options.take()?, options.take()?);
     options.finish()?;
 
-    let table = readable_table(caller, database, &**engine, name).await?;
+    let needs_key = embed.embed.is_some() || increment.since.is_some() || parallel.is_given();
+    let table = if needs_key { engine.table(name) } else { engine.columns_of(name) };
+    let table = permitted(caller, database, name, table.await, None)?;
     // With `embed`, `columns` picks among the nested columns.
     let whole = Projection { columns: None, ..projection };
     let mut select = Select::plan(&table, if embed.embed.is_some() { &whole } else { &projection }, &criteria)?;
     let cursor = increment.apply(&**engine, database, &table, &mut select, &transfer::context(caller)).await?;
+    let ranges = parallel.plan(&table, &select)?;
     let embedding = embed.apply(&**engine, caller, database, table, &projection, &mut select).await?;
     let (database, object, engine) = (database.to_owned(), select.table.to_string(), engine.clone());
     checked(Export {
@@ -77,11 +81,12 @@ pub async fn table_export(
         object,
         engine,
         source: Source::Table(select),
-        projection: Projection::default(),
+        projection: Projection { columns: None, limit: projection.limit.filter(|_| ranges.is_some()) },
         types,
         file,
         cursor,
         embedding,
+        ranges,
     })
 }
 
@@ -109,6 +114,7 @@ fn query_export(
         file,
         cursor: None,
         embedding: None,
+        ranges: None,
     })
 }
 

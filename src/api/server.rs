@@ -49,7 +49,7 @@ pub async fn serve(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor
     };
     tokio::select! {
         () = accept => {}
-        () = app.jobs.clone().sweep_for_ever() => {}
+        () = app.jobs.clone().sweep_for_ever(&app.databases) => {}
         () = stop => drop(listener),
     }
     tracing::info!("draining");

@@ -19,7 +19,9 @@ use crate::format::{FileOptions, ReadOptions};
 use crate::table::matching::Naming;
 use crate::table::present::TypeOptions;
 use crate::table::select::{Criteria, Projection};
-use crate::transfer::{Embed, Export, FitOptions, ImportOptions, Increment, Report, SplitOptions, Splits, Work};
+use crate::transfer::{
+    Embed, Export, FitOptions, ImportOptions, Increment, Parallel, Report, SplitOptions, Splits, Work,
+};
 
 #[derive(Serialize, ToSchema)]
 pub struct TableList {
@@ -70,7 +72,7 @@ pub async fn list(State(app): Shared, caller: Caller, mut options: Options) -> R
 /// Streams it as a file. A failure after the headers aborts the body, and no footer is written.
 /// `HEAD` checks the request and runs no scan.
 #[utoipa::path(get, path = "/v1/tables/{table}", operation_id = "export_table", tag = "tables", security(("token" = ["read"])),
-    params(TablePath, DatabaseOption, Projection, Criteria, Increment, Embed, FileOptions, TypeOptions),
+    params(TablePath, DatabaseOption, Projection, Criteria, Increment, Embed, Parallel, FileOptions, TypeOptions),
     responses((status = OK, description = "The file.", body = inline(File), content_type = MEDIA_TYPE)))]
 pub async fn export(
     State(app): Shared,
@@ -108,7 +110,7 @@ pub async fn import(
     let record = match job_request::key(request.headers()) {
         Some(key) => job_request::import_once(&app, &caller, &key, &path.table, options, request).await?,
         None => match plan::import(&app, &caller, &path.table, options).await? {
-            import if import.takes_rejects() => job_request::import_attended(&app, &caller, import, request).await?,
+            import if import.needs_job() => job_request::import_attended(&app, &caller, import, request).await?,
             import => {
                 let ticket = Arc::new(app.transfers.admit(&caller, import.work()).await?);
                 let load = async {
@@ -168,7 +170,7 @@ pub async fn splits(
     let table = plan::readable_table(&caller, name, &*database.engine, &path.table).await?;
     let work = Work { kind: "splits", database: name.to_owned(), object: table.name.to_string(), memory: 0 };
     let (splits, ticket) = (Splits::plan(table, how)?, app.transfers.admit(&caller, work).await?);
-    let parts = ticket.run(splits.filters(&*database.engine, &ticket)).await?;
+    let parts = ticket.run(splits.filters(&*database.engine, &[], &ticket)).await?;
 
     let table =
         percent_encoding::utf8_percent_encode(&path.table.to_string(), percent_encoding::NON_ALPHANUMERIC).to_string();

@@ -24,6 +24,11 @@ pub trait Engine: Send + Sync {
 
     async fn table(&self, name: &TableName) -> Result<Table, Error>;
 
+    /// As [`table`](Self::table), but quicker. Its key and its columns' origins may be a minute old.
+    async fn columns_of(&self, name: &TableName) -> Result<Table, Error> {
+        self.table(name).await
+    }
+
     /// The foreign keys that refer to a table.
     async fn children(&self, table: &TableName) -> Result<Vec<Link>, Error>;
 
@@ -60,6 +65,11 @@ pub trait Engine: Send + Sync {
         Ok(None)
     }
 
+    /// Drops the staging tables that no load holds, and tells whether that was all of them.
+    async fn drop_stages(&self) -> Result<bool, Error> {
+        Ok(true)
+    }
+
     /// Each pool's name and state.
     fn pools(&self) -> Vec<(&'static str, deadpool::Status)> {
         Vec::new()
@@ -81,6 +91,8 @@ pub enum Isolation {
     /// Each statement read a snapshot of its own.
     ReadCommittedSnapshot,
     ReadCommitted,
+    /// Ranges of the rows were read on their own connections, each as it stood at its own time.
+    PerRange,
 }
 
 impl Isolation {
@@ -89,6 +101,7 @@ impl Isolation {
             Self::Snapshot => "snapshot",
             Self::ReadCommittedSnapshot => "read-committed-snapshot",
             Self::ReadCommitted => "read-committed",
+            Self::PerRange => "per-range",
         }
     }
 }
@@ -100,6 +113,7 @@ pub struct Change {
     pub clears: bool,
     pub updates: bool,
     pub keeps_identity: bool,
+    pub stages: bool,
 }
 
 /// Exact batches for a load. An error ends the load with it.
@@ -112,6 +126,8 @@ pub struct Load {
     pub columns: Vec<Column>,
     /// About how many rows are coming.
     pub rows: u64,
+    /// The most connections that may carry them.
+    pub parallel: usize,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -81,6 +81,9 @@ pub trait Writer: Send {
     /// Adds rows, and returns the bytes that are ready. It may hold about `room` bytes back.
     fn write(&mut self, batch: &Batch, room: usize) -> Result<Vec<Bytes>, Error>;
 
+    /// Returns the bytes that are ready, however few.
+    fn flush(&mut self) -> Result<Vec<Bytes>, Error>;
+
     /// The file's size if it ended now, less any footer, or somewhat more.
     fn size(&self) -> usize;
 

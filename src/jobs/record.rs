@@ -63,6 +63,8 @@ pub struct Record {
     pub kind: String,
     pub object: String,
     pub target: Option<Target>,
+    /// The database in which it may have left a staging table.
+    pub staged_in: Option<String>,
     /// A hash of the request.
     pub fingerprint: String,
     /// Signs this job's links, and nothing else.

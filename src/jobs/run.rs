@@ -19,6 +19,7 @@ pub struct Spec {
     pub fingerprint: String,
     pub work: Work,
     pub target: Option<Target>,
+    pub staged_in: Option<String>,
 }
 
 pub struct Failure {
@@ -33,7 +34,7 @@ impl Jobs {
     /// Starts the job, unless another request has just started it. `turn` waits for its admission.
     pub async fn start<F>(
         self: &Arc<Self>,
-        Spec { id, fingerprint, work, target }: Spec,
+        Spec { id, fingerprint, work, target, staged_in }: Spec,
         turn: impl Future<Output = Ticket> + Send + 'static,
         run: impl FnOnce(Record, Arc<Ticket>) -> F + Send + 'static,
     ) -> Result<Record, Error>
@@ -50,6 +51,7 @@ impl Jobs {
             kind: work.kind.to_owned(),
             object: work.object,
             target,
+            staged_in,
             fingerprint,
             secret: random_hex(),
             state: State::Queued,

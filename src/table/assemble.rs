@@ -32,16 +32,6 @@ impl Assembler {
         Self { held: embedding.members.iter().map(|_| Held::default()).collect(), embedding, last: None, records: 0 }
     }
 
-    pub fn columns(&self) -> &[Column] {
-        &self.embedding.columns
-    }
-
-    /// The first column of the join that is not of the kind that it was planned with.
-    pub fn first_change<'a>(&self, result: &'a [Column]) -> Option<&'a str> {
-        let mut each = self.embedding.members.iter().flat_map(|member| &member.columns).zip(result);
-        each.find(|(planned, actual)| planned.ty.kind() != actual.ty.kind()).map(|(_, actual)| actual.name.as_str())
-    }
-
     /// How many records come before the unfinished one, and its bytes.
     pub fn unfinished(&self) -> (u64, usize) {
         let arrays = self.held.iter().flat_map(|held| &held.pieces).flat_map(|piece| &piece.arrays);

@@ -1,6 +1,7 @@
 //! Batches on their way through a format's writer to a sink.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -15,6 +16,9 @@ use crate::table::present::Presenter;
 /// gets room for two whole groups: one being encoded, and one being sent.
 pub const LEAST_MEMORY: usize = 16 << 20;
 const SMALL_GROUP_BYTES: usize = 3 << 20;
+/// Once this many batches have been written and this long has passed, a file's first bytes go out
+/// without waiting for its first row group. Until then, a failure still gets a status.
+const STEADY: (u32, Duration) = (4, Duration::from_millis(500));
 
 /// Writes one file after another, off the async threads.
 pub(super) struct Encoder {
@@ -23,11 +27,13 @@ pub(super) struct Encoder {
     notes: Vec<(&'static str, String)>,
     writer: Option<Box<dyn Writer>>,
     group_bytes: usize,
+    /// How many batches have been written, until the first bytes have gone out.
+    silent_batches: Option<u32>,
 }
 
 impl Encoder {
     pub fn new(presenters: Vec<Presenter>, options: FileOptions, notes: Vec<(&'static str, String)>) -> Self {
-        Self { presenters, options, notes, writer: None, group_bytes: SMALL_GROUP_BYTES }
+        Self { presenters, options, notes, writer: None, group_bytes: SMALL_GROUP_BYTES, silent_batches: Some(0) }
     }
 
     /// Writes one file of the batches that blocking work makes, and returns what that returns.
@@ -67,9 +73,13 @@ impl Encoder {
         }
         let (mut writer, rows) = (self.take_writer()?, batch.rows as u64);
         let room = self.group_bytes;
-        let (chunks, writer) = compute(move || (writer.write(&batch, room), writer)).await?;
+        let (chunks, mut writer) = compute(move || writer.write(&batch, room).map(|chunks| (chunks, writer))).await??;
+        let is_due =
+            self.silent_batches.is_some_and(|batches| batches >= STEADY.0) && ticket.started.elapsed() >= STEADY.1;
+        let chunks = if chunks.is_empty() && is_due { writer.flush()? } else { chunks };
+        self.silent_batches = self.silent_batches.filter(|_| chunks.is_empty()).map(|batches| batches + 1);
         self.writer = Some(writer);
-        put(chunks?, false, sink, ticket).await?;
+        put(chunks, false, sink, ticket).await?;
         ticket.progress.rows.fetch_add(rows, Relaxed);
         Ok(())
     }

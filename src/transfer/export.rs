@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use super::download::{Download, Sink};
 use super::encoder::{Encoder, LEAST_MEMORY};
-use super::{Error, Progress, Ticket, Work, compute};
-use crate::engine::{Engine, Rows, Source};
+use super::scan::{Reading, Scan};
+use super::{Error, Progress, Splits, Ticket, Work};
+use crate::engine::{Engine, Isolation, Source};
 use crate::format::{self, FileOptions};
-use crate::table::assemble::Assembler;
 use crate::table::embed::Embedding;
 use crate::table::present::{Presenter, TypeOptions};
 use crate::table::select::{Projection, Shape};
-use crate::table::{Batch, Column, buffer, name};
+use crate::table::{Column, name};
+
+/// For the batches that one more connection has on their way.
+const RANGE_MEMORY: usize = 8 << 20;
 
 pub struct Export {
     pub database: String,
@@ -27,6 +30,8 @@ pub struct Export {
     pub cursor: Option<String>,
     /// How the source's rows make nested records, if they are a join's.
     pub embedding: Option<Embedding>,
+    /// The parts of a table that are read at once.
+    pub ranges: Option<Splits>,
 }
 
 impl Export {
@@ -54,7 +59,13 @@ impl Export {
     }
 
     pub fn work(&self) -> Work {
-        Work { kind: "export", database: self.database.clone(), object: self.object.clone(), memory: LEAST_MEMORY }
+        let more = self.ranges.as_ref().map_or(0, |ranges| ranges.count as usize - 1);
+        Work {
+            kind: "export",
+            database: self.database.clone(),
+            object: self.object.clone(),
+            memory: LEAST_MEMORY + more * RANGE_MEMORY,
+        }
     }
 
     /// Fills in the expected rows, from the database's statistics where a whole table is read.
@@ -92,60 +103,26 @@ impl Export {
     }
 
     pub(super) async fn start(self, ticket: &Ticket) -> Result<(Scan, Encoder), Error> {
-        let rows = self.engine.scan(self.source, self.types.invalid_text, &ticket.context).await?;
-        let isolation = ticket.progress.isolation.get_or_init(|| rows.isolation).name().to_owned();
-        let assembler = self.embedding.map(Assembler::new);
-        if let Some(column) = assembler.as_ref().and_then(|assembler| assembler.first_change(&rows.columns)) {
-            return Err(
-                crate::engine::Error::Busy(format!("column `{column}` changed its type during the export")).into()
-            );
-        }
-        let columns = assembler.as_ref().map_or(&rows.columns[..], Assembler::columns);
-        let (positions, presenters) = Self::layout(columns, &self.projection, &self.types)?;
+        let sources = match (&self.ranges, self.source) {
+            (Some(ranges), Source::Table(select)) => {
+                ticket.progress.isolation.get_or_init(|| Isolation::PerRange);
+                ranges.divide(&select, &*self.engine, ticket).await?.into_iter().map(Source::Table).collect()
+            }
+            (_, source) => vec![source],
+        };
+        let reading = Reading {
+            engine: self.engine,
+            invalid_text: self.types.invalid_text,
+            context: ticket.context.clone(),
+            embedding: self.embedding,
+        };
+        let mut scan = reading.start(sources, self.projection.limit).await?;
+        let isolation = ticket.progress.isolation.get_or_init(|| scan.isolation).name().to_owned();
+        let (positions, presenters) = Self::layout(&scan.columns, &self.projection, &self.types)?;
+        scan.positions = positions;
         let notes = [("isolation", Some(isolation)), ("cursor", self.cursor)]
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)));
-        let scan = Scan { rows: Some(rows), assembler, positions, left: self.projection.limit.unwrap_or(u64::MAX) };
         Ok((scan, Encoder::new(presenters, self.file, notes.collect())))
-    }
-}
-
-/// The chosen columns and rows of a result.
-pub(super) struct Scan {
-    /// `None` once the limit is passed.
-    rows: Option<Rows>,
-    assembler: Option<Assembler>,
-    positions: Vec<usize>,
-    left: u64,
-}
-
-impl Scan {
-    async fn next_records(&mut self) -> Result<Option<Batch>, Error> {
-        while let Some(source) = &mut self.rows {
-            let batch = source.next().await?;
-            let Some(mut assembler) = self.assembler.take() else { return Ok(batch) };
-            self.rows.take_if(|_| batch.is_none());
-            let assemble =
-                move || (if let Some(batch) = batch { assembler.add(&batch) } else { assembler.finish() }, assembler);
-            let (records, assembler) = compute(assemble).await?;
-            let (row, bytes) = assembler.unfinished();
-            buffer::check_length(bytes).map_err(|misfit| misfit.at(0).locate(row, "embed"))?;
-            self.assembler = Some(assembler);
-            if let Some(records) = records? {
-                return Ok(Some(records));
-            }
-        }
-        Ok(None)
-    }
-
-    pub async fn next(&mut self) -> Result<Option<Batch>, Error> {
-        let Some(batch) = self.next_records().await? else { return Ok(None) };
-        let rows = self.left.min(batch.rows as u64) as usize;
-        self.left -= rows as u64;
-        self.rows.take_if(|_| rows < batch.rows);
-        Ok(Some(Batch {
-            arrays: self.positions.iter().map(|position| batch.arrays[*position].slice(0, rows)).collect(),
-            rows,
-        }))
     }
 }

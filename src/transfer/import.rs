@@ -59,8 +59,21 @@ impl Import {
         Ok(Self { database: database.to_owned(), engine, caller: caller.clone(), table, options, intake, keys })
     }
 
-    /// Whether it may have a file of rejects to keep.
-    pub fn takes_rejects(&self) -> bool {
+    /// Whether it may leave something behind that a job's record must know of: rejects, or a staging table.
+    pub fn needs_job(&self) -> bool {
+        self.takes_rejects() || self.staged_in().is_some()
+    }
+
+    /// The database, if it will have a staging table there.
+    pub fn staged_in(&self) -> Option<String> {
+        (self.connections() > 1 && !self.options.dry_run).then(|| self.database.clone())
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        self.options.parallel.unwrap_or(1) as usize
+    }
+
+    fn takes_rejects(&self) -> bool {
         self.options.max_rejects > 0
     }
 
@@ -99,6 +112,7 @@ impl Import {
             clears: is(Mode::Replace),
             updates: is(Mode::Upsert),
             keeps_identity: false,
+            stages: self.connections() > 1,
         }
     }
 
@@ -152,9 +166,15 @@ impl Import {
         let (cancel, bytes) = (CancellationToken::new(), inputs.iter().map(|input| input.blob.length).sum());
         let _cancel_on_drop = cancel.drop_guard_ref();
         ticket.progress.bytes.store(bytes, Relaxed);
-        let files =
-            Files::open(inputs, self.intake.read.clone(), self.options.nested == Nesting::Tables, 0, &cancel, ticket)
-                .await?;
+        let files = Files::open(
+            inputs,
+            self.intake.read.clone(),
+            self.options.nested == Nesting::Tables,
+            (self.connections() - 1) << 21,
+            &cancel,
+            ticket,
+        )
+        .await?;
         let records = *ticket.progress.expected_rows.get_or_init(|| files.rows());
         let must_have_rows = self.options.mode == Mode::Replace && !self.options.allow_empty;
         if must_have_rows && records == 0 {
@@ -252,7 +272,11 @@ impl Loading {
         if mode == Mode::Upsert && !below.is_empty() {
             let pairs: Vec<_> =
                 root.pairs.iter().filter(|(_, column)| root.keys.contains(&column.name)).cloned().collect();
-            let keys = Load { columns: pairs.iter().map(|(_, column)| column.clone()).collect(), ..root.load.clone() };
+            let keys = Load {
+                columns: pairs.iter().map(|(_, column)| column.clone()).collect(),
+                parallel: 1,
+                ..root.load.clone()
+            };
             let chains: Vec<_> = below.iter().map(|(_, chain)| chain.clone()).collect();
             self.feed(root, &pairs, |batches| transaction.clear_below(&keys, &chains, batches))?;
         }

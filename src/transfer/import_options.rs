@@ -35,6 +35,9 @@ pub struct ImportOptions {
     /// `tables` loads a struct's fields as columns, and each list or map into a child table.
     #[param(inline, required = false)]
     pub nested: Nesting,
+    /// Fills a staging table on this many connections, and then publishes it in the one transaction.
+    #[param(minimum = 1, maximum = 16)]
+    pub parallel: Option<u32>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, ToSchema)]
@@ -104,7 +107,7 @@ impl ImportOptions {
             None if self.max_rejects > MAX_REJECTS => {
                 Err(table::Error::option("`max_rejects` is too large", "It is at most 1000000."))
             }
-            None => Ok(()),
+            None => super::parallel::connections(self.parallel).map(drop),
         }
     }
 }

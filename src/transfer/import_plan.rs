@@ -141,8 +141,10 @@ impl Import {
         if self.options.mode != Mode::Upsert || table.name != self.table.name {
             matching::check_required(&table, &columns)?;
         }
+        // Each stage keeps its connections until the commit, so only the first table has one.
+        let parallel = if table.name == self.table.name { self.connections() } else { 1 };
         let pairs = sources.into_iter().zip(columns.clone()).collect();
-        Ok(Plan { load: Load { table, columns, rows: files.rows() }, files, pairs, keys, skipped })
+        Ok(Plan { load: Load { table, columns, rows: files.rows(), parallel }, files, pairs, keys, skipped })
     }
 
     /// A table that was made by other means has no markers. And JSON in which a field is always null or empty does not show its shape.

@@ -5,7 +5,7 @@ use utoipa::IntoParams;
 
 use super::{Error, Ticket, increment};
 use crate::engine::Engine;
-use crate::table::select::{Select, Shape};
+use crate::table::select::{Criteria, Filter, Projection, Select, Shape};
 use crate::table::{self, Column, Origin, SqlType, Table, name};
 
 const MAX_COUNT: u32 = 1000;
@@ -23,7 +23,7 @@ pub struct SplitOptions {
 pub struct Splits {
     table: Table,
     pub column: Column,
-    count: u32,
+    pub(super) count: u32,
 }
 
 impl Splits {
@@ -31,9 +31,14 @@ impl Splits {
         if !(1..=MAX_COUNT).contains(&count) {
             return Err(table::Error::option(format!("`count={count}` is out of range"), "It runs from 1 to 1000."));
         }
+        Self::new(table, count, by, "by")
+    }
+
+    /// `option` is the one that names the column.
+    pub(super) fn new(table: Table, count: u32, by: Option<String>, option: &str) -> Result<Self, table::Error> {
         let identity =
             || table.columns.iter().find(|column| column.origin == Origin::Identity).map(|column| &column.name);
-        let hint = "Name a column in `by`, best an indexed one.";
+        let hint = &format!("Name a column in `{option}`, best an indexed one.");
         let by = by.as_ref().or(table.key.first()).or_else(identity);
         let by = by.ok_or_else(|| {
             table::Error::option(format!("{} has no primary key or identity to split by", table.name), hint)
@@ -45,9 +50,29 @@ impl Splits {
         Ok(Self { table, column, count })
     }
 
+    /// The select for each part of its own rows.
+    pub(super) async fn divide(
+        &self,
+        select: &Select,
+        engine: &dyn Engine,
+        ticket: &Ticket,
+    ) -> Result<Vec<Select>, Error> {
+        let part = |filter| {
+            let range = Select::plan(&self.table, &Projection::default(), &Criteria { filter, order: None })?;
+            Ok(Select { filters: [select.filters.clone(), range.filters].concat(), ..select.clone() })
+        };
+        self.filters(engine, &select.filters, ticket).await?.into_iter().map(part).collect()
+    }
+
     /// Each part's `filter` options. The server both picks the bounds and compares rows with them.
-    pub async fn filters(&self, engine: &dyn Engine, ticket: &Ticket) -> Result<Vec<Vec<String>>, Error> {
-        let select = Select::values_of(&self.table, &self.column, Shape::SplitPoints(self.count));
+    pub async fn filters(
+        &self,
+        engine: &dyn Engine,
+        within: &[Filter],
+        ticket: &Ticket,
+    ) -> Result<Vec<Vec<String>>, Error> {
+        let mut select = Select::values_of(&self.table, &self.column, Shape::SplitPoints(self.count));
+        select.filters.extend_from_slice(within);
         let mut bounds: Vec<_> =
             increment::values(engine, select, &ticket.context).await?.iter().map(ToString::to_string).collect();
         // Other text would be bound as nvarchar, which a SQL collation sorts differently from varchar.

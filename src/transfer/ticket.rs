@@ -41,7 +41,7 @@ pub struct Ticket {
     /// Whoever must agree before the transfer makes its work last.
     pub gate: Option<mpsc::Sender<oneshot::Sender<()>>>,
     work: Work,
-    started: Instant,
+    pub(super) started: Instant,
     span: tracing::Span,
     is_committing: AtomicBool,
     outcome: OnceLock<&'static str>,

@@ -32,6 +32,7 @@ mod named_queries;
 mod nested;
 mod observing;
 mod openapi;
+mod parallel;
 mod problems;
 mod query;
 mod rejects;

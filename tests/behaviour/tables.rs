@@ -50,3 +50,16 @@ fn a_login_sees_only_what_it_is_granted() {
     assert_eq!(service.get("/v1/tables/orders").file().batch.num_rows(), 4);
     service.get("/v1/tables/secrets").problem(404, "unknown_table", "secrets");
 }
+
+#[test]
+fn a_definition_is_kept_only_while_the_table_is_unchanged() {
+    let db = Db::sql_server();
+    let service = db.with_orders().serve();
+    let (names, lookups) = (
+        || service.get("/v1/tables/orders").file().names().join(","),
+        || db.proxy().connections_of(|request| request.mentions("sys.columns")).len(),
+    );
+    assert_eq!((names(), lookups()), (names(), 1));
+    db.run("ALTER TABLE orders ADD note varchar(9)");
+    assert_eq!((names(), lookups()), ("id,customer,amount,placed,note".to_owned(), 2));
+}

@@ -124,20 +124,32 @@ async fn describe(
     target.columns.iter().zip(&target.names).zip(&actual).map(describe).collect()
 }
 
+/// Each batch with the number of rows before it.
+pub fn numbered(batches: Batches<'_>) -> impl Iterator<Item = Result<(u64, Batch), Error>> + Send {
+    let mut rows = 0;
+    batches.map(move |batch| {
+        let (before, batch) = (rows, batch?);
+        rows += batch.rows as u64;
+        Ok((before, batch))
+    })
+}
+
 /// After an error the connection is in the middle of a message, and can only be closed.
-pub async fn send(client: &mut TdsClient, target: Target<'_>, batches: Batches<'_>) -> Result<(), Error> {
+pub async fn send(
+    client: &mut TdsClient,
+    target: Target<'_>,
+    batches: impl Iterator<Item = Result<(u64, Batch), Error>> + Send,
+) -> Result<(), Error> {
     let (encoders, metadata) = describe(client, &target).await?;
-    let (mut rows_before, mut failure, failed) = (0, None, CancellationToken::new());
-    let mut encode = |Batch { arrays, rows }: Batch| {
+    let (mut failure, failed) = (None, CancellationToken::new());
+    let mut encode = |(rows_before, Batch { arrays, rows }): (u64, Batch)| {
         let each = encoders.iter().zip(&arrays).zip(target.columns);
         let cells = each.map(|((encoder, exact), column)| {
             encoder.cells(exact).map_err(|misfit| misfit.locate(rows_before, &column.name))
         });
-        let bytes = encode::rows(&cells.collect::<Result<Vec<_>, _>>()?, rows);
-        rows_before += rows as u64;
-        Ok::<_, Error>(bytes)
+        Ok::<_, Error>(encode::rows(&cells.collect::<Result<Vec<_>, _>>()?, rows))
     };
-    let items = batches.filter(|batch| !matches!(batch, Ok(Batch { rows: 0, .. }))).map(|batch| {
+    let items = batches.filter(|batch| !matches!(batch, Ok((_, Batch { rows: 0, .. })))).map(|batch| {
         let bytes = batch.and_then(&mut encode).map_err(|error| (failure = Some(error), failed.cancel())).ok();
         Encoded { bytes, columns: target.columns.len() }
     });

@@ -7,7 +7,7 @@ use tiberius::{ColumnData, Row, ToSql};
 use super::catalog_login::{self, Client, cause};
 use super::connection_string::ConnectionString;
 use super::pool::Connection;
-use super::server_error;
+use super::{server_error, stage};
 use crate::engine::{Error, Isolation, Listed, Query};
 use crate::table::code_page::CodePage;
 use crate::table::{Column, Link, Origin, SqlType, Storage, Table, TableName, name};
@@ -70,6 +70,7 @@ COL_NAME(parent_object_id, parent_column_id), COL_NAME(referenced_object_id, ref
 FROM sys.foreign_key_columns WHERE referenced_object_id = OBJECT_ID(@P1) ORDER BY 1, 2, 3, constraint_column_id";
 
 const COLUMN_DENIED: u32 = 230;
+const LOCK_TIMEOUT: u32 = 1222;
 
 impl Catalog {
     pub async fn tables(&mut self) -> Result<Vec<Listed>, Error> {
@@ -79,12 +80,15 @@ impl Catalog {
             is_view: int(row, 2) == Some(1),
             estimated_rows: int(row, 3).and_then(|rows| rows.try_into().ok()),
         };
-        Ok(rows.iter().map(listed).collect())
+        Ok(rows.iter().map(listed).filter(|table| !stage::is_stage(&table.name)).collect())
     }
 
     pub async fn table(&mut self, wanted: &TableName) -> Result<Table, Error> {
         let results = self.0.query(TABLE, &[&wanted.quoted()]).await?.into_results().await?;
-        let (Some(object), [_, rows, indexes]) = (results.first().and_then(|rows| rows.first()), &results[..]) else {
+        let (Some(object), [_, rows, indexes]) = (
+            results.first().and_then(|rows| rows.first()).filter(|row| !stage::is_stage(&table_name(row))),
+            &results[..],
+        ) else {
             return Err(Error::UnknownTable(wanted.clone()));
         };
         let (name, is_view) = (table_name(object), int(object, 2) == Some(1));
@@ -111,6 +115,17 @@ impl Catalog {
         let listed: HashSet<_> = columns.iter().map(|column| column.name.to_lowercase()).collect();
         let unlisted = declared.into_iter().filter(|column| !listed.contains(&column.name.to_lowercase())).collect();
         Ok(Table { name, columns, unlisted, key: indexes.iter().filter_map(key_column).collect(), storage, link: None })
+    }
+
+    /// A hash of the names, types and flags of `SELECT *`, if the server gives them.
+    pub async fn description(&mut self, table: &TableName) -> Result<Option<u64>, Error> {
+        use tiberius::error::Error::{Io, Server};
+        match self.0.column_metadata(&table.quoted(), &["*"]).await {
+            Ok(columns) => Ok(Some(twox_hash::XxHash3_64::oneshot(format!("{columns:?}").as_bytes()))),
+            Err(Server(error)) if error.code() == LOCK_TIMEOUT => Err(Server(error).into()),
+            Err(lost @ Io { .. }) => Err(lost.into()),
+            Err(_) => Ok(None),
+        }
     }
 
     pub async fn children(&mut self, table: &TableName) -> Result<Vec<Link>, Error> {

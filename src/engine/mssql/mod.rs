@@ -7,12 +7,14 @@ mod catalog;
 mod catalog_login;
 mod connection_string;
 mod decode;
+mod definitions;
 mod encode;
 mod entra;
 mod permissions;
 mod pool;
 mod scan;
 mod session;
+mod stage;
 mod text;
 mod transaction;
 mod wire;
@@ -40,6 +42,7 @@ pub struct Mssql {
     catalog: Pool<Catalog>,
     rows: Pool<Session>,
     lock_wait: Duration,
+    definitions: definitions::Definitions,
     isolation: Mutex<Option<(Isolation, Instant)>>,
 }
 
@@ -51,6 +54,7 @@ impl Mssql {
             // A transfer that was admitted waits for its connection within its own deadline.
             rows: Pool::new(login, settings.max_connections, None),
             lock_wait: settings.lock_wait,
+            definitions: Default::default(),
             isolation: Mutex::default(),
         })
     }
@@ -74,6 +78,10 @@ impl Mssql {
 
     async fn enter(&self, mut lease: Lease<Session>, context: &Context, more: &str) -> Result<Lease<Session>, Error> {
         lease.enter(context, self.lock_wait, more).await.map(|()| lease)
+    }
+
+    fn helpers(&self, context: &Context) -> stage::Helpers {
+        stage::Helpers { pool: self.rows.clone(), context: context.clone(), lock_wait: self.lock_wait }
     }
 
     async fn best_isolation(&self) -> Result<Isolation, Error> {
@@ -118,6 +126,13 @@ impl Engine for Mssql {
         self.look_up(name, |catalog, name| Box::pin(catalog.table(name))).await
     }
 
+    async fn columns_of(&self, name: &TableName) -> Result<Table, Error> {
+        self.look_up(&(&self.definitions, name), |catalog, (definitions, name)| {
+            Box::pin(definitions.get(catalog, name))
+        })
+        .await
+    }
+
     async fn children(&self, table: &TableName) -> Result<Vec<Link>, Error> {
         self.look_up(table, |catalog, table| Box::pin(catalog.children(table))).await
     }
@@ -150,7 +165,7 @@ impl Engine for Mssql {
 
     async fn begin(&self, context: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error> {
         let lease = self.rows.attempt(|lease| self.enter(lease, context, transaction::BEGIN)).await?;
-        Ok(Box::new(transaction::Open::new(lease, context, cancel)))
+        Ok(Box::new(transaction::Open::new(lease, self.helpers(context), cancel)))
     }
 
     async fn settled_rowversion(&self) -> Result<Vec<u8>, Error> {
@@ -163,6 +178,17 @@ impl Engine for Mssql {
 
     async fn writable(&self) -> Result<Option<String>, Error> {
         self.look_up(&(), |catalog, ()| Box::pin(permissions::writable(catalog))).await
+    }
+
+    async fn drop_stages(&self) -> Result<bool, Error> {
+        self.rows
+            .attempt(|lease| async {
+                let mut lease = self.enter(lease, &Context::default(), "").await?;
+                let is_all = stage::drop_orphans(&mut lease).await?;
+                lease.finish().await;
+                Ok(is_all)
+            })
+            .await
     }
 
     fn pools(&self) -> Vec<(&'static str, deadpool::Status)> {

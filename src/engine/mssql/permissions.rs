@@ -1,6 +1,7 @@
 //! What the login may change. A load asks before its file is uploaded.
 
 use super::catalog::{Catalog, int, text};
+use super::stage;
 use crate::engine::{Change, Error};
 use crate::table::{Quoted, TableName};
 
@@ -16,10 +17,14 @@ SELECT OBJECT_SCHEMA_NAME(parent_object_id) + '.' + OBJECT_NAME(parent_object_id
 WHERE referenced_object_id = OBJECT_ID(@P1) AND parent_object_id <> referenced_object_id \
 AND delete_referential_action <> 0 AND is_disabled = 0";
 
+const NO_STAGE: &str = "\
+SELECT USER_NAME() WHERE 0 = CASE WHEN SCHEMA_ID(@P1) IS NULL THEN HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'CREATE SCHEMA') \
+ELSE HAS_PERMS_BY_NAME(@P1, 'SCHEMA', 'ALTER') END";
+
 pub async fn check(catalog: &mut Catalog, table: &TableName, change: Change) -> Result<(), Error> {
     let (name, schema) = (table.quoted(), Quoted(table.schema.as_deref().unwrap_or_default()).to_string());
     let wanted = [
-        ("CREATE TABLE", On::Database, change.creates),
+        ("CREATE TABLE", On::Database, change.creates || change.stages),
         ("ALTER", On::Schema, change.creates),
         // A new table belongs to its schema's owner.
         ("SELECT", On::Schema, change.creates),
@@ -54,6 +59,17 @@ pub async fn check(catalog: &mut Catalog, table: &TableName, change: Change) -> 
             let grant = format!("GRANT {permission}{clause} TO {}", Quoted(&text(&row, 0).unwrap_or_default()));
             return Err(Error::Lacks { permission, object, grant });
         }
+    }
+    if change.stages
+        && let Some(row) = catalog.rows(NO_STAGE, &[&stage::SCHEMA]).await?.first()
+    {
+        let grant =
+            format!("CREATE SCHEMA {} AUTHORIZATION {}", stage::SCHEMA, Quoted(&text(row, 0).unwrap_or_default()));
+        return Err(Error::Lacks {
+            permission: "ALTER",
+            object: format!("the schema {}, which `parallel` needs", stage::SCHEMA),
+            grant,
+        });
     }
     if change.clears
         && let Some(row) = catalog.rows(CASCADING, &[&name]).await?.first()

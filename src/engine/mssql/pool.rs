@@ -52,6 +52,12 @@ impl<C: Connection> managed::Manager for Manager<C> {
 
 pub struct Pool<C: Connection>(managed::Pool<Manager<C>>);
 
+impl<C: Connection> Clone for Pool<C> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
 impl<C: Connection> Pool<C> {
     pub fn new(login: Arc<Login>, size: usize, wait: Option<Duration>) -> Self {
         let connect_timeout = login.target.connect_timeout;

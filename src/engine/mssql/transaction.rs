@@ -7,11 +7,12 @@ use twox_hash::XxHash3_64;
 use super::bulk::{self, Target};
 use super::pool::Lease;
 use super::session::Session;
-use crate::engine::{self, Batches, Context, Error, Load, Transaction, Upserted};
+use super::stage::{Helpers, Stage};
+use crate::engine::{self, Batches, Error, Load, Transaction, Upserted};
 use crate::table::{Column, Link, Misfit, Origin, Quoted, SqlType, Storage, Table, TableName, ValueError};
 
 pub const BEGIN: &str = "SET XACT_ABORT ON; BEGIN TRANSACTION";
-const STAGE: &str = "#parqway_stage";
+const TEMPORARY: &str = "#parqway_stage";
 const TRIGGERS: &str = "SELECT object_id FROM sys.triggers WHERE parent_id = @id";
 const FOREIGN_KEYS: &str = "SELECT object_id FROM sys.foreign_keys WHERE parent_object_id = @id";
 const DROPS_REPEATS: &str = "SELECT object_id FROM sys.indexes WHERE object_id = @id AND ignore_dup_key = 1";
@@ -21,6 +22,9 @@ const LOCK_ROWS: u64 = 10_000;
 pub struct Open {
     /// `None` once it has been given up, which rolls the transaction back.
     lease: Option<Lease<Session>>,
+    /// They come after the lease, so that they are dropped once the transaction has ended.
+    stages: Vec<Stage>,
+    helpers: Helpers,
     cancel: CancellationToken,
     runtime: Handle,
     /// The tables that it has created or emptied, which it holds locked already.
@@ -65,13 +69,15 @@ pub fn create_statement(table: &Table) -> String {
 
 impl Open {
     /// The session has run [`BEGIN`].
-    pub fn new(lease: Lease<Session>, context: &Context, cancel: CancellationToken) -> Self {
+    pub fn new(lease: Lease<Session>, helpers: Helpers, cancel: CancellationToken) -> Self {
         Self {
             lease: Some(lease),
             cancel,
             runtime: Handle::current(),
             emptied: Vec::new(),
-            may_truncate: context.claims.is_empty(),
+            may_truncate: helpers.context.claims.is_empty(),
+            stages: Vec::new(),
+            helpers,
         }
     }
 
@@ -94,7 +100,7 @@ impl Open {
     }
 
     fn send(&mut self, target: Target, batches: Batches) -> Result<(), Error> {
-        self.wait(async |session| bulk::send(&mut session.client, target, batches).await)
+        self.wait(async |session| bulk::send(&mut session.client, target, bulk::numbered(batches)).await)
             .inspect_err(|_| self.lease = None)
     }
 
@@ -106,31 +112,60 @@ impl Open {
             != [0])
     }
 
-    /// Loads the rows into a temporary table, whose columns are `c0`, `c1`... and the row's number `n`.
-    fn stage(&mut self, columns: &[Column], batches: Batches) -> Result<Vec<String>, Error> {
+    /// Loads the rows into a table whose columns are `c0`, `c1`... and the row's number `n`. Returns its name and those.
+    fn stage(
+        &mut self,
+        Load { columns, parallel, .. }: &Load,
+        batches: Batches,
+    ) -> Result<(String, Vec<String>), Error> {
         let names: Vec<_> = (0..columns.len()).map(|index| format!("c{index}")).collect();
         let definitions = columns
             .iter()
             .zip(&names)
             .map(|(column, name)| definition(name, &bulk::carrier(&column.ty), column) + " NULL");
-        self.run(format!("CREATE TABLE {STAGE} ({}, n bigint IDENTITY)", join(definitions, ", ")))?;
+        let (definitions, helpers) = (join(definitions, ", "), &self.helpers);
+        let create = async {
+            let leases = helpers.gather(if *parallel > 1 { *parallel } else { 0 }).await?;
+            if leases.is_empty() { Ok(None) } else { Stage::create(leases, helpers, &definitions).await.map(Some) }
+        };
+        if let Some(stage) =
+            self.runtime.block_on(self.cancel.run_until_cancelled(Box::pin(create))).unwrap_or(Err(Error::Cancelled))?
+        {
+            let stage = self.stages.push_mut(stage);
+            return stage.fill(&names, columns, batches, &self.cancel).map(|()| (stage.name(), names));
+        }
+        self.run(format!("CREATE TABLE {TEMPORARY} ({definitions}, n bigint IDENTITY)"))?;
         self.send(
-            Target { table: STAGE, names: names.clone(), columns, lock_table: true, keep_nulls: false },
+            Target { table: TEMPORARY, names: names.clone(), columns, lock_table: true, keep_nulls: false },
             batches,
         )?;
-        Ok(names)
+        Ok((TEMPORARY.to_owned(), names))
     }
 
     /// Moves the staged rows that `clause` picks into the table, and counts them.
-    fn publish(&mut self, Load { table, columns, .. }: &Load, names: &[String], clause: &str) -> Result<u64, Error> {
+    fn publish(
+        &mut self,
+        Load { table, columns, .. }: &Load,
+        stage: &str,
+        names: &[String],
+        clause: &str,
+    ) -> Result<u64, Error> {
         let (name, list) =
             (table.name.quoted(), join(columns.iter().map(|column| Quoted(&column.name).to_string()), ", "));
         let keeps_identity = columns.iter().any(|column| column.origin == Origin::Identity);
+        // The server numbers the rows in the file's order.
+        let order = if !keeps_identity && table.columns.iter().any(|column| column.origin == Origin::Identity) {
+            " ORDER BY n"
+        } else {
+            ""
+        };
         let [on, off] = ["ON", "OFF"]
             .map(|state| if keeps_identity { format!("SET IDENTITY_INSERT {name} {state}; ") } else { String::new() });
-        let count =
-            self.count(format!("{on}INSERT INTO {name} ({list}) SELECT {} FROM {STAGE} s {clause}", names.join(", ")))?;
-        self.run(format!("{off}DROP TABLE {STAGE}")).map(|()| count)
+        let count = self.count(format!(
+            "{on}INSERT INTO {name} ({list}) SELECT {} FROM {stage} s {clause}{order}",
+            names.join(", ")
+        ))?;
+        self.run(format!("{off}DROP TABLE {stage}")).map(|()| count)
     }
 
     /// Waits for other loads that decide what to write by what the table holds.
@@ -179,18 +214,19 @@ impl Transaction for Open {
     }
 
     fn insert(&mut self, load: &Load, batches: Batches) -> Result<(), Error> {
-        let (Load { table, columns, rows }, name) = (load, load.table.name.quoted());
+        let (Load { table, columns, rows, parallel }, name) = (load, load.table.name.quoted());
         // Servers differ in what a bulk load does about triggers, foreign keys, and defaults beside kept
         // NULLs. An INSERT from a stage means the same on all.
         let defaults = |columns: &[Column]| columns.iter().filter(|column| column.origin == Origin::Default).count();
         let keep_nulls = columns.iter().any(|column| column.origin == Origin::Default && column.nullable);
-        if matches!(table.storage, Storage::View | Storage::Other)
+        if *parallel > 1
+            || matches!(table.storage, Storage::View | Storage::Other)
             || (keep_nulls && defaults(columns) < defaults(&table.columns) + defaults(&table.unlisted))
             || self.has_any(table, &format!("{TRIGGERS} UNION ALL {FOREIGN_KEYS} UNION ALL {DROPS_REPEATS}"))?
         {
-            let names = self.stage(columns, batches)?;
+            let (stage, names) = self.stage(load, batches)?;
             let (staged, kept) =
-                (self.numbers(format!("SELECT COUNT_BIG(*) FROM {STAGE}"))?, self.publish(load, &names, "ORDER BY n")?);
+                (self.numbers(format!("SELECT COUNT_BIG(*) FROM {stage}"))?, self.publish(load, &stage, &names, "")?);
             if staged != [kept] && self.has_any(table, DROPS_REPEATS)? {
                 return Err(Error::Constraint(
                     "an index with IGNORE_DUP_KEY would drop rows whose key is there".to_owned(),
@@ -209,14 +245,14 @@ impl Transaction for Open {
     }
 
     fn upsert(&mut self, load: &Load, keys: &[String], batches: Batches) -> Result<Upserted, Error> {
-        let (Load { table, columns, .. }, names) = (load, self.stage(&load.columns, batches)?);
+        let (Load { table, columns, .. }, (stage, names)) = (load, self.stage(load, batches)?);
         let pairs = || columns.iter().zip(&names);
 
         // The server finds repeats, since only it knows which texts its collation holds equal.
         let is_key = |(column, _): &(&Column, &String)| keys.contains(&column.name);
         let staged_keys = join(pairs().filter(is_key).map(|(_, name)| name.clone()), ", ");
         let repeats =
-            format!("SELECT TOP 1 MIN(n), MAX(n) FROM {STAGE} GROUP BY {staged_keys} HAVING COUNT(*) > 1 ORDER BY 1");
+            format!("SELECT TOP 1 MIN(n), MAX(n) FROM {stage} GROUP BY {staged_keys} HAVING COUNT(*) > 1 ORDER BY 1");
         if let [first, second] = self.numbers(repeats)?[..] {
             return Err(Error::RepeatedKey { keys: keys.to_vec(), first, second });
         }
@@ -230,7 +266,7 @@ impl Transaction for Open {
         let identity = pairs().find(|(column, _)| column.origin == Origin::Identity);
         if let Some(pair) = identity.filter(|pair| !is_key(pair))
             && let [row] = self.numbers(format!(
-                "SELECT MIN(s.n) FROM {locked} JOIN {STAGE} s ON {same_key} WHERE NOT {}",
+                "SELECT MIN(s.n) FROM {locked} JOIN {stage} s ON {same_key} WHERE NOT {}",
                 equal(pair)
             ))?[..]
         {
@@ -244,18 +280,15 @@ impl Transaction for Open {
             join(pairs().filter(|pair| !is_key(pair) && pair.0.origin != Origin::Identity).map(equal), ", ");
         let updated = match assignments.as_str() {
             "" => 0,
-            _ => self.count(format!("UPDATE t SET {assignments} FROM {locked} JOIN {STAGE} s ON {same_key}"))?,
+            _ => self.count(format!("UPDATE t SET {assignments} FROM {locked} JOIN {stage} s ON {same_key}"))?,
         };
-        let inserted = self.publish(
-            load,
-            &names,
-            &format!("WHERE NOT EXISTS (SELECT 1 FROM {locked} WHERE {same_key}) ORDER BY n"),
-        )?;
+        let inserted =
+            self.publish(load, &stage, &names, &format!("WHERE NOT EXISTS (SELECT 1 FROM {locked} WHERE {same_key})"))?;
         Ok(Upserted { inserted, updated })
     }
 
     fn clear_below(&mut self, keys: &Load, chains: &[Vec<Link>], batches: Batches) -> Result<(), Error> {
-        let names = self.stage(&keys.columns, batches)?;
+        let (stage, names) = self.stage(keys, batches)?;
         let same_key = join(
             keys.columns.iter().zip(names).map(|(column, name)| format!("t0.{} = s.{name}", Quoted(&column.name))),
             " AND ",
@@ -264,11 +297,11 @@ impl Transaction for Open {
             let (joins, condition) =
                 engine::ancestors(chain, TableName::quoted, |name| Quoted(name).to_string(), &same_key);
             self.run(format!(
-                "DELETE d FROM {STAGE} s {joins} JOIN {} d ON {condition}",
+                "DELETE d FROM {stage} s {joins} JOIN {} d ON {condition}",
                 chain[chain.len() - 1].child.quoted()
             ))?;
         }
-        self.run(format!("DROP TABLE {STAGE}"))
+        self.run(format!("DROP TABLE {stage}"))
     }
 
     fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error> {

@@ -81,6 +81,10 @@ impl Writer for IpcWriter {
         Ok(self.output.take_if_plenty())
     }
 
+    fn flush(&mut self) -> Result<Vec<Bytes>, Error> {
+        Ok(self.output.take())
+    }
+
     fn size(&self) -> usize {
         self.output.size
     }

@@ -241,9 +241,10 @@ impl Writer for ParquetWriter {
                 self.close_group()?;
             }
         }
-        if self.file.flushed_row_groups().len() == groups {
-            return Ok(Vec::new());
-        }
+        if self.file.flushed_row_groups().len() == groups { Ok(Vec::new()) } else { self.flush() }
+    }
+
+    fn flush(&mut self) -> Result<Vec<Bytes>, Error> {
         self.file.flush()?;
         Ok(self.file.inner_mut().take())
     }

@@ -79,7 +79,11 @@ impl Writer for TextWriter {
         }
         self.rows += batch.rows as u64;
         let is_plenty = self.held.iter().map(Bytes::len).sum::<usize>() >= HELD_BYTES;
-        Ok(if is_plenty { std::mem::take(&mut self.held) } else { Vec::new() })
+        if is_plenty { self.flush() } else { Ok(Vec::new()) }
+    }
+
+    fn flush(&mut self) -> Result<Vec<Bytes>, Error> {
+        Ok(std::mem::take(&mut self.held))
     }
 
     fn size(&self) -> usize {

@@ -1,0 +1,209 @@
+//! A staging table that several connections fill at once.
+//!
+//! They cannot share a transaction or a #temp table, so it is a real one. It lies in a schema of its
+//! own, on which nobody else has rights. One of them holds a lock by its number for as long as it is
+//! needed. The server frees that lock when the connection ends, however that happens, so a stage whose
+//! lock can be had is one to drop.
+
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use arrow::array::Int64Array;
+use futures_util::future::join_all;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::bulk::{self, Target};
+use super::pool::{Lease, Pool};
+use super::session::Session;
+use crate::engine::{Batches, Context, Error};
+use crate::table::{Batch, Column, SqlType, TableName};
+
+pub const SCHEMA: &str = "parqway_stage";
+/// A load goes on without the connections that it has not got by then, since it may itself hold the one that others wait for.
+const CONNECTION_WAIT: Duration = Duration::from_secs(10);
+
+pub fn is_stage(table: &TableName) -> bool {
+    table.schema.as_ref().is_some_and(|schema| schema.eq_ignore_ascii_case(SCHEMA))
+}
+
+/// Where a load gets more connections.
+pub struct Helpers {
+    pub pool: Pool<Session>,
+    pub context: Context,
+    pub lock_wait: Duration,
+}
+
+impl Helpers {
+    pub async fn gather(&self, most: usize) -> Result<Vec<Lease<Session>>, Error> {
+        let enter =
+            |mut lease: Lease<Session>| async { lease.enter(&self.context, self.lock_wait, "").await.map(|()| lease) };
+        let each = (0..most).map(|_| tokio::time::timeout(CONNECTION_WAIT, self.pool.attempt(enter)));
+        join_all(each).await.into_iter().flatten().collect()
+    }
+}
+
+async fn try_lock(session: &mut Session, number: u64) -> Result<bool, Error> {
+    let sql = format!(
+        "DECLARE @got int; EXEC @got = sp_getapplock 'parqway stage {number}', 'Exclusive', 'Session', 0; SELECT CAST(1 AS bigint) WHERE @got >= 0"
+    );
+    Ok(session.numbers(sql).await? == [1])
+}
+
+async fn drop_and_unlock(session: &mut Session, number: u64) -> Result<(), Error> {
+    session
+        .run(format!(
+            "DROP TABLE IF EXISTS {SCHEMA}.s{number}; EXEC sp_releaseapplock 'parqway stage {number}', 'Session'"
+        ))
+        .await
+}
+
+/// Tells whether no stage is left.
+pub async fn drop_orphans(session: &mut Session) -> Result<bool, Error> {
+    let (mut is_all, mut after) = (true, 0);
+    let stages = format!(
+        "SELECT TRY_CAST(SUBSTRING(name, 2, 9) AS bigint) AS n FROM sys.tables WITH (READUNCOMMITTED) WHERE schema_id = SCHEMA_ID('{SCHEMA}')"
+    );
+    while let [number] = session.numbers(format!("SELECT MIN(n) FROM ({stages}) stages WHERE n > {after}")).await?[..] {
+        if try_lock(session, number).await? {
+            drop_and_unlock(session, number).await?;
+        } else {
+            is_all = false;
+        }
+        after = number;
+    }
+    Ok(is_all)
+}
+
+/// Dropping it drops its table, if the load's own transaction has not.
+pub struct Stage {
+    number: u64,
+    /// The first holds the lock.
+    leases: Vec<Lease<Session>>,
+    /// Whether they are all between two requests.
+    is_idle: bool,
+    helpers: Pool<Session>,
+    runtime: Handle,
+}
+
+impl Stage {
+    /// `definitions` are those of its columns but the last, the row's number `n`.
+    pub async fn create(mut leases: Vec<Lease<Session>>, helpers: &Helpers, definitions: &str) -> Result<Self, Error> {
+        let (owner, mut number) = (&mut leases[0], 1);
+        // Another load may create it at the same moment.
+        let has_schema = format!("SELECT COUNT_BIG(SCHEMA_ID('{SCHEMA}'))");
+        if owner.numbers(has_schema.clone()).await? == [0]
+            && let Err(error) = owner.run(format!("CREATE SCHEMA {SCHEMA}")).await
+            && owner.numbers(has_schema).await? == [0]
+        {
+            return Err(error);
+        }
+        drop_orphans(owner).await?;
+        while !try_lock(owner, number).await? {
+            number += 1;
+        }
+        let mut this =
+            Self { number, leases, is_idle: false, helpers: helpers.pool.clone(), runtime: Handle::current() };
+        let name = this.name();
+        this.leases[0]
+            .run(format!("DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({definitions}, n bigint NULL)"))
+            .await
+            .map(|()| this)
+    }
+
+    pub fn name(&self) -> String {
+        format!("{SCHEMA}.s{}", self.number)
+    }
+
+    /// Gives each connection an equal share of every batch. Blocks.
+    pub fn fill(
+        &mut self,
+        names: &[String],
+        columns: &[Column],
+        batches: Batches,
+        cancel: &CancellationToken,
+    ) -> Result<(), Error> {
+        let (table, runtime, failed) = (&self.name(), &self.runtime, cancel.child_token());
+        let (names, columns) =
+            (&[names, &["n".to_owned()]].concat(), &[columns, &[Column::new("n", SqlType::BigInt)]].concat());
+        let failed = &failed;
+        let outcomes = std::thread::scope(|scope| {
+            let (mut senders, mut workers) = (Vec::new(), Vec::new());
+            for lease in &mut self.leases {
+                let (sender, receiver) = mpsc::sync_channel(2);
+                senders.push(sender);
+                workers.push(scope.spawn(move || {
+                    // Only the dealer's own word ends the rows: if it stops, they have failed.
+                    let shares =
+                        std::iter::from_fn(move || receiver.recv().map_err(|_| Error::Cancelled).transpose()).fuse();
+                    // Bulk loads share a heap's table lock.
+                    let target = Target { table, names: names.clone(), columns, lock_table: true, keep_nulls: false };
+                    let outcome = runtime.block_on(failed.run_until_cancelled(Box::pin(bulk::send(
+                        &mut lease.client,
+                        target,
+                        shares,
+                    ))));
+                    outcome.unwrap_or(Err(Error::Cancelled)).inspect_err(|_| failed.cancel())
+                }));
+            }
+            let dealt = deal(batches, senders).inspect_err(|_| failed.cancel());
+            workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap_or(Err(Error::Cancelled)))
+                .chain([dealt])
+                .collect::<Vec<_>>()
+        });
+        self.is_idle = outcomes.iter().all(Result::is_ok);
+        // One failure cancels the rest.
+        outcomes
+            .into_iter()
+            .filter_map(Result::err)
+            .min_by_key(|error| matches!(error, Error::Cancelled))
+            .map_or(Ok(()), Err)
+    }
+}
+
+fn deal(batches: Batches, senders: Vec<mpsc::SyncSender<Option<(u64, Batch)>>>) -> Result<(), Error> {
+    let mut turns = senders.iter().cycle();
+    for batch in bulk::numbered(batches) {
+        let (before, mut batch) = batch?;
+        batch
+            .arrays
+            .push(Arc::new(Int64Array::from_iter_values((1..=batch.rows as i64).map(|row| before as i64 + row))));
+        let share = batch.rows.div_ceil(senders.len()).max(1);
+        for (start, sender) in (0..batch.rows).step_by(share).zip(&mut turns) {
+            sender
+                .send(Some((before + start as u64, batch.slice(start, share.min(batch.rows - start)))))
+                .map_err(|_| Error::Cancelled)?;
+        }
+    }
+    senders.iter().try_for_each(|sender| sender.send(None).map_err(|_| Error::Cancelled))
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        let (number, pool, mut leases) = (self.number, self.helpers.clone(), std::mem::take(&mut self.leases));
+        let is_idle = self.is_idle;
+        self.runtime.spawn(async move {
+            if is_idle && drop_and_unlock(&mut leases[0], number).await.is_ok() {
+                return drop(join_all(leases.into_iter().map(Lease::finish)).await);
+            }
+            // The server takes a moment to see that the connections are closed, and to free the lock.
+            drop(leases);
+            for pause in [50, 200, 1000, 5000].map(Duration::from_millis) {
+                tokio::time::sleep(pause).await;
+                let attempt = |mut lease: Lease<Session>| async move {
+                    let is_ours = try_lock(&mut lease, number).await?;
+                    if is_ours {
+                        drop_and_unlock(&mut lease, number).await?;
+                    }
+                    lease.finish().await;
+                    Ok(is_ours)
+                };
+                if let Ok(true) = pool.attempt(attempt).await {
+                    return;
+                }
+            }
+        });
+    }
+}
