@@ -1,7 +1,7 @@
 FROM rust:1.95-slim-trixie AS build
-# The vendored OpenSSL builds with these.
+# The vendored OpenSSL and simdutf build with these.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends make perl \
+    && apt-get install --yes --no-install-recommends g++ make perl \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /build
 COPY . .

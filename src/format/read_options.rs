@@ -54,7 +54,7 @@ impl ReadOptions {
         if !self.given().is_valid() {
             return Err(Error::option(
                 "`date_format` is not a format",
-                "It is dmy, mdy, or a strftime pattern. In a URL, % is %25.",
+                "It is dmy, mdy, or a strftime pattern without %Z. In a URL, % is %25.",
             ));
         }
         self.encoding().and(self.delimiter()).map(drop)

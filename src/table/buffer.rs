@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, BooleanBufferBuilder, FixedSizeBinaryArray, FixedSizeListArray, Float32Array,
-    PrimitiveArray, StringArray,
+    PrimitiveArray,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
@@ -227,7 +227,7 @@ impl Parts {
             Kind::Decimal(..=18, _) => primitive::<Decimal64Type>(kind, values, nulls),
             Kind::Decimal(..) => primitive::<Decimal128Type>(kind, values, nulls),
             Kind::Date => primitive::<Date32Type>(kind, values, nulls),
-            Kind::Text => Arc::new(StringArray::try_new(offsets(), values, nulls)?),
+            Kind::Text => Arc::new(super::utf::strings(offsets(), values, nulls)?),
             Kind::Bytes => Arc::new(BinaryArray::try_new(offsets(), values, nulls)?),
             Kind::Uuid => Arc::new(FixedSizeBinaryArray::try_new(16, values, nulls)?),
             Kind::Moment(_) => Arc::new(FixedSizeBinaryArray::try_new(Moment::WIDTH as i32, values, nulls)?),

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
 use arrow::buffer::{Buffer, ScalarBuffer};
 use arrow::datatypes::*;
 
-use super::buffer::{ColumnBuffer, Parts};
+use super::buffer::{ColumnBuffer, MAX_VALUE_BYTES, Parts};
 use super::decimal::{Decimal, power_of_ten};
 use super::evidence::SAFE_DIGITS;
 use super::fit::{self, Consent, fit};
@@ -228,7 +228,11 @@ impl Converter {
             (DataType::Boolean, Kind::Bool) => return Some(array.clone()),
             (DataType::Utf8, Kind::Text) if *ty != SqlType::Variant => {
                 let mut texts = array.as_string::<i32>().iter().flatten();
-                return texts.all(|text| fit::check_text(text, &self.column).is_ok()).then(|| array.clone());
+                let is_any = ty.capacity().is_none()
+                    && self.column.code_page.is_none()
+                    && incoming::weight(array) <= MAX_VALUE_BYTES;
+                return (is_any || texts.all(|text| fit::check_text(text, &self.column).is_ok()))
+                    .then(|| array.clone());
             }
             (DataType::Float32, Kind::F32) => {
                 return array

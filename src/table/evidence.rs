@@ -34,11 +34,13 @@ const CLOCK: u32 = 1 << 12;
 const OFFSET: u32 = 1 << 13;
 const NO_OFFSET: u32 = 1 << 14;
 const JSON_NUMBER: u32 = 1 << 15;
+/// `12E34`, which is a code unless it stands among fractions.
+const BARE_EXPONENT: u32 = 1 << 16;
 /// These have two bits each, one for each reading: some value has only this mark or order, or has
 /// two readings of which this one has the fraction.
-const ONLY_MARK: u32 = 1 << 16;
-const ONLY_ORDER: u32 = 1 << 18;
-const MAYBE_MARK: u32 = 1 << 20;
+const ONLY_MARK: u32 = 1 << 17;
+const ONLY_ORDER: u32 = 1 << 19;
+const MAYBE_MARK: u32 = 1 << 21;
 
 /// Where a value's text stood.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -77,7 +79,9 @@ impl Given {
     }
 
     pub fn is_valid(&self) -> bool {
-        let is_pattern = |pattern| chrono::format::StrftimeItems::new(pattern).parse().is_ok();
+        // A zone's name would be passed over.
+        let is_pattern =
+            |pattern: &str| chrono::format::StrftimeItems::new(pattern).parse().is_ok() && !pattern.contains("%Z");
         self.date_format.is_none() || self.order().is_some() || self.pattern().is_some_and(is_pattern)
     }
 }
@@ -121,6 +125,11 @@ impl Evidence {
         matches!(self.flags & (KINDS | CODE), NUMBER | BOOL)
     }
 
+    /// Takes the file's word that its values are text, so that none is inferred to be a number.
+    pub fn see_string(&mut self) {
+        self.flags |= if self.flags & (DATE | TIME | UUID) == 0 { TEXT } else { 0 };
+    }
+
     /// Takes a value that can only be text.
     pub fn see_text(&mut self) {
         self.flags |= TEXT;
@@ -129,7 +138,13 @@ impl Evidence {
     #[inline]
     pub fn see(&mut self, text: &str, token: Token, given: &Given) {
         self.longest = self.longest.max(text.len());
-        if self.texts < PATIENCE || self.flags != TEXT {
+        if self.flags & DATE != 0
+            && text.len() == 10
+            && given.date_format.is_none()
+            && temporal::parse_timestamp(text).is_some()
+        {
+            self.flags |= NO_OFFSET;
+        } else if self.texts < PATIENCE || self.flags != TEXT {
             self.flags |= self.look_at(text.trim(), token, given);
         }
     }
@@ -200,10 +215,7 @@ impl Evidence {
             let is_code = figure.sign == "+"
                 || (whole > 1 && figure.whole.starts_with('0'))
                 || figure.fraction == Some("")
-                || (is_whole
-                    && (whole > SAFE_DIGITS
-                        || figure.group == Some(' ')
-                        || (has_exponent && !figure.exponent.contains(['+', '-']))));
+                || (is_whole && (whole > SAFE_DIGITS || figure.group == Some(' ')));
             let fits = |ty: SqlType| {
                 fit::parse(ty.kind(), &figure.standard())
                     .and_then(|value| fit::fit(value, 0, &Column::new("", ty), Consent::default()))
@@ -215,6 +227,15 @@ impl Evidence {
                 (has_one_reading && !is_whole, FRACTION),
                 (has_one_reading && matches!(figure.group, Some('.' | ',')), GROUPED),
                 (has_exponent, FLOAT),
+                (
+                    has_exponent && is_whole && token != Token::JsonLiteral && !figure.exponent.contains(['+', '-']),
+                    BARE_EXPONENT,
+                ),
+                (
+                    whole + scale > MAX_PRECISION.into()
+                        && figure.standard().trim_matches(['0', '.', '-']).len() > SAFE_DIGITS + 3,
+                    BEYOND_FLOAT,
+                ),
                 ((is_long || has_exponent) && self.flags & BEYOND_FLOAT == 0 && !fits(SqlType::Float), BEYOND_FLOAT),
                 (is_long && is_whole && figure.standard().parse::<i64>().is_err(), BEYOND_BIGINT),
             ]
@@ -264,22 +285,29 @@ impl Evidence {
         }
     }
 
-    /// `common` is the mark of the file's other columns, and `usual` the one that goes with its delimiter.
-    pub fn reading(&self, given: &Given, common: Option<Mark>, usual: Mark) -> Reading {
+    /// `common` is the mark of the file's other columns, and `usual` any that goes with its delimiter.
+    pub fn reading(&self, given: &Given, common: Option<Mark>, usual: Option<Mark>) -> Reading {
+        let (has, usual) = (|flag: u32| self.flags & flag != 0, usual.or(common));
         let shown = choice(self.flags, ONLY_MARK);
         let mark = match (given.mark, shown, choice(self.flags, MAYBE_MARK)) {
             (Some(mark), ..) if self.flags & JSON_NUMBER == 0 => Choice::Is(mark as usize),
-            // Only both signs together make a mark stand between thousands.
-            (_, Choice::Open, _) if common == Some(usual) => Choice::Is(usual as usize),
-            (_, Choice::Open, Choice::Is(0)) if usual == Mark::Point || common == Some(Mark::Point) => Choice::Is(0),
+            // One sign alone does not make a mark stand between thousands.
+            (_, Choice::Open, _) if let Some(mark) = common.filter(|_| common == usual) => Choice::Is(mark as usize),
+            (_, Choice::Is(index), _)
+                if has(MAYBE_MARK << (1 - index))
+                    && !has(GROUPED)
+                    && usual.is_none_or(|usual| usual as usize != index) =>
+            {
+                Choice::Contradictory
+            }
+            (_, Choice::Open, Choice::Is(0)) if [usual, common].contains(&Some(Mark::Point)) => Choice::Is(0),
             (_, Choice::Open, Choice::Is(1)) if common == Some(Mark::Comma) => Choice::Is(1),
             _ => shown,
         };
         let order = given.order().map_or(choice(self.flags, ONLY_ORDER), Choice::Is);
-        let has = |flag: u32| self.flags & flag != 0;
         let is_mark_sure = has(FRACTION) || given.mark.or(common).is_some_and(|sure| mark == Choice::Is(sure as usize));
         let inferred = match self.flags & KINDS {
-            _ if has(CODE) => None,
+            _ if has(CODE) || (has(BARE_EXPONENT) && !has(FRACTION)) => None,
             BOOL => Some(SqlType::Bit),
             UUID => Some(SqlType::UniqueIdentifier),
             TIME => Some(SqlType::Time(self.time_scale)),
@@ -323,7 +351,7 @@ mod tests {
     fn inferred(token: Token, values: &str) -> String {
         let mut evidence = Evidence::default();
         values.split('|').for_each(|value| evidence.see(value, token, &Given::default()));
-        evidence.reading(&Given::default(), None, Mark::Point).inferred.unwrap().to_string()
+        evidence.reading(&Given::default(), None, Some(Mark::Point)).inferred.unwrap().to_string()
     }
 
     #[test]
@@ -331,7 +359,8 @@ mod tests {
         for (values, ty) in [
             ("1|-20|0", "bigint"),
             ("1.50|100", "decimal(18,2)"),
-            ("1,5|1.234", "decimal(18,1)"),
+            ("1.234,5|1.234", "decimal(18,1)"),
+            ("1012.3|1e3", "float"),
             ("12345678901234567.89", "decimal(38,2)"),
             ("0.30000000000000004|1", "float"),
             ("0.12345678901234567890123", "decimal(38,23)"),
@@ -359,6 +388,8 @@ mod tests {
             "555 123 456",
             "1|x",
             "1.5|2,5",
+            "1.250|3,5",
+            "0.1234567890123456789012345678901234567890123",
             "10:05",
             "10-11-1234",
             "1.",

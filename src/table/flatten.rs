@@ -12,7 +12,7 @@ use arrow::error::ArrowError;
 
 use super::incoming::FileColumn;
 use super::nest::{self, Layout, Shell};
-use super::{Batch, Column, name};
+use super::{Batch, Column, Error, name};
 
 /// The key of a table whose records came with none.
 pub const ROW_ID: &str = "row$id";
@@ -21,31 +21,24 @@ pub const ROW_PRESENT: &str = "row$present";
 /// The column of a list's element that is not a struct.
 pub const VALUE: &str = "value";
 
-/// A nested value, as a marker's name tells of it.
+/// What stands between a struct's name and its fields'. One underscore would take `address_id` for a field of `address`.
+pub const JOINT: &str = "__";
+
+/// A nested value, as a marker's name tells of it: `tags$list` or `address$struct`.
 pub struct Marker<'a> {
     pub name: &'a str,
     pub layout: Layout,
-    /// How many underscores stand between a struct's name and its fields'.
-    underscores: usize,
 }
 
 impl<'a> Marker<'a> {
-    /// Reads `tags$list`, `address$struct`, or `address$struct2` where the fields are `address__city`.
     pub fn parse(column: &'a str) -> Option<Self> {
         let (name, suffix) = column.rsplit_once('$')?;
-        let (layout, count) =
-            Layout::ALL.into_iter().find_map(|layout| Some((layout, suffix.strip_prefix(layout.name())?)))?;
-        Some(Self { name, layout, underscores: if count.is_empty() { 1 } else { count.parse::<u8>().ok()?.into() } })
-    }
-
-    fn column(&self) -> String {
-        let count = if self.underscores > 1 { self.underscores.to_string() } else { String::new() };
-        format!("{}${}{count}", self.name, self.layout.name())
+        Some(Self { name, layout: Layout::ALL.into_iter().find(|layout| layout.name() == suffix)? })
     }
 
     /// What the names of a struct's fields begin with.
     pub fn prefix(&self) -> String {
-        format!("{}{}", self.name, "_".repeat(self.underscores))
+        format!("{}{JOINT}", self.name)
     }
 }
 
@@ -63,23 +56,23 @@ pub struct Level {
 }
 
 impl Level {
-    pub fn new(values: &[FileColumn]) -> Self {
+    pub fn new(values: &[FileColumn]) -> Result<Self, Error> {
         let mut this = Self::default();
-        this.add(values, values.iter().map(|value| value.field.name().clone()).collect(), "", &[]);
-        this
+        this.add(values, values.iter().map(|value| value.field.name().clone()).collect(), "", &[])?;
+        Ok(this)
     }
 
-    fn of_entries(layout: Layout, values: &[FileColumn]) -> Self {
+    fn of_entries(layout: Layout, values: &[FileColumn]) -> Result<Self, Error> {
         let mut this = Self::default();
         match (layout, &values[0].nested) {
             (Layout::List, Some((Layout::Struct, fields))) => {
                 this.mark(ROW_PRESENT, vec![0]);
-                this.add(fields, fields.iter().map(|field| field.field.name().clone()).collect(), "", &[0]);
+                this.add(fields, fields.iter().map(|field| field.field.name().clone()).collect(), "", &[0])?;
             }
-            (Layout::List, _) => this.add(values, vec![VALUE.to_owned()], "", &[]),
-            _ => this.add(values, vec!["key".to_owned(), VALUE.to_owned()], "", &[]),
+            (Layout::List, _) => this.add(values, vec![VALUE.to_owned()], "", &[])?,
+            _ => this.add(values, vec!["key".to_owned(), VALUE.to_owned()], "", &[])?,
         }
-        this
+        Ok(this)
     }
 
     fn mark(&mut self, name: &str, path: Path) {
@@ -89,7 +82,7 @@ impl Level {
     }
 
     /// `within` is the path of the struct that has these values, if any.
-    fn add(&mut self, values: &[FileColumn], names: Vec<String>, prefix: &str, within: &[usize]) {
+    fn add(&mut self, values: &[FileColumn], names: Vec<String>, prefix: &str, within: &[usize]) -> Result<(), Error> {
         let names = name::distinct(names);
         for (position, (value, own)) in values.iter().zip(&names).enumerate() {
             let (name, path) = (format!("{prefix}{own}"), [within, &[position]].concat());
@@ -104,25 +97,28 @@ impl Level {
                 self.picks.push((path, false));
                 continue;
             };
-            // `address_id` beside the struct `address` must not pass for one of its fields.
-            let lowered = own.to_lowercase();
-            let taken = |other: &String| {
-                Some(other.to_lowercase().strip_prefix(&lowered)?.bytes().take_while(|byte| *byte == b'_').count())
-            };
-            let underscores =
-                if *layout == Layout::Struct { 1 + names.iter().filter_map(taken).max().unwrap_or(0) } else { 1 };
-            let marker = Marker { name: &name, layout: *layout, underscores };
-            self.mark(&marker.column(), path.clone());
+            let marker = Marker { name: &name, layout: *layout };
+            let passes_for_field =
+                |other: &&String| *other != own && format!("{other}{JOINT}").starts_with(&format!("{own}{JOINT}"));
+            if let Some(other) = names.iter().find(passes_for_field).filter(|_| *layout == Layout::Struct) {
+                return Err(Error::mismatch(
+                    other,
+                    format!("`{other}` could not be told from a field of the struct `{own}`"),
+                    "Rename it in the file, or use nested=json.",
+                ));
+            }
+            self.mark(&format!("{name}${}", layout.name()), path.clone());
             match layout {
                 Layout::Struct => self.add(
                     fields,
                     fields.iter().map(|field| field.field.name().clone()).collect(),
                     &marker.prefix(),
                     &path,
-                ),
-                _ => self.children.push((name, path, Self::of_entries(*layout, fields))),
+                )?,
+                _ => self.children.push((name, path, Self::of_entries(*layout, fields)?)),
             }
         }
+        Ok(())
     }
 
     /// Which of the table's own values a column comes from.

@@ -28,6 +28,7 @@ pub mod select;
 mod spatial;
 pub mod temporal;
 mod types;
+pub mod utf;
 pub mod value;
 pub mod variant;
 

@@ -47,7 +47,7 @@ impl Choice {
 pub struct Notation {
     pub mark: Choice,
     pub order: Choice,
-    /// A `strftime` pattern that is tried first.
+    /// A `strftime` pattern, which leaves only ISO 8601 beside it.
     pub pattern: Option<String>,
 }
 
@@ -132,6 +132,8 @@ pub fn dates(text: &str, pattern: Option<&str>) -> [Option<Written>; 2] {
         pattern.and_then(|pattern| patterned(text, pattern)).or_else(|| temporal::parse_timestamp(text))
     {
         return [Some(written); 2];
+    } else if pattern.is_some() {
+        return [None, None];
     }
     let split = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
     let (date, clock) = split.map_or((text, None), |at| (&text[..at], Some(&text[at + 1..])));
@@ -166,7 +168,8 @@ fn patterned(text: &str, pattern: &str) -> Option<Written> {
             }
             _ => Err(error),
         });
-    temporal::parse_timestamp(&iso.ok()?)
+    // To the library, %Y takes 24 for the year 24.
+    temporal::parse_timestamp(&iso.ok().filter(|iso| !iso.starts_with("00") || text.contains(&iso[..4]))?)
 }
 
 impl Notation {

@@ -128,11 +128,13 @@ impl Written {
     }
 }
 
+#[inline]
 fn number(text: &str, digits: usize, most: u32) -> Option<u32> {
     let digit = |sum: u32, byte: u8| byte.is_ascii_digit().then(|| sum * 10 + u32::from(byte - b'0'));
     Some(text).filter(|text| text.len() == digits)?.bytes().try_fold(0, digit).filter(|number| *number <= most)
 }
 
+#[inline]
 fn parse_date(text: &str) -> Option<i32> {
     let [_, _, _, _, b'-', _, _, b'-', _, _] = text.as_bytes() else { return None };
     let date = NaiveDate::from_ymd_opt(
@@ -169,6 +171,7 @@ fn parse_offset(text: &str) -> Option<i16> {
 }
 
 /// Reads `YYYY-MM-DD`, then optionally `T` or a space and a time, then `Z` or an offset.
+#[inline]
 pub fn parse_timestamp(text: &str) -> Option<Written> {
     let (date, rest) = text.split_at_checked(10)?;
     let day = parse_date(date)?;

@@ -59,7 +59,7 @@ impl Value {
             }
             Kind::Decimal(..) => (Decimal::parse(bare).map(Self::Decimal), "a number of at most 38 digits", NUMBER),
             Kind::Bytes => {
-                let bytes = hex::decode(bare.strip_prefix("0x").unwrap_or(bare)).ok();
+                let bytes = hex::decode(bare.strip_prefix("0x").or(bare.strip_prefix("\\x")).unwrap_or(bare)).ok();
                 (bytes.map(Self::Bytes), "hexadecimal", "Write two digits a byte, as in 0x00ff.")
             }
             Kind::Uuid => (

@@ -10,10 +10,9 @@ use super::import_options::Nesting;
 use super::unnest::{POSITION, Tier, inherited_name};
 use super::{Error, Import};
 use crate::engine::Load;
-use crate::table::flatten::{Marker, ROW_ID, ROW_PRESENT, VALUE};
+use crate::table::flatten::{JOINT, Marker, ROW_ID, ROW_PRESENT};
 use crate::table::matching::{self, Chosen, Mode, Naming, Skipped};
 use crate::table::name::MAX_NAME_UNITS;
-use crate::table::nest::Layout;
 use crate::table::{self, Column, Link, Origin, Storage, Table, TableName, embed, name};
 
 /// The most tables that one import fills or one export embeds.
@@ -84,7 +83,7 @@ impl Import {
             .collect();
         let root = |last_id| Tier::root(&files, &sources, self.intake.schema.as_deref().unwrap_or_default(), last_id);
         let is_numbered =
-            if is_new { self.keys.is_empty() && !root(None).fields().is_empty() } else { self.table.key == [ROW_ID] };
+            if is_new { self.keys.is_empty() && !root(None)?.fields().is_empty() } else { self.table.key == [ROW_ID] };
         if is_numbered && self.options.mode == Mode::Upsert {
             return Err(table::Error::option(
                 format!("{} has a made-up key, so no record can be found in it", self.table.name),
@@ -94,7 +93,7 @@ impl Import {
         }
         let mut plans = Plans { last_id: is_numbered.then(Arc::default), ..Plans::default() };
         let (tier, keys) =
-            (root(plans.last_id.as_ref()), if is_numbered { vec![ROW_ID.to_owned()] } else { self.keys.clone() });
+            (root(plans.last_id.as_ref())?, if is_numbered { vec![ROW_ID.to_owned()] } else { self.keys.clone() });
         let flat = tier.files();
         let mut chosen = Naming { columns: None, ..naming.clone() }.choose(&flat.names, &mut skipped)?;
         chosen.sort_by_key(|(_, name)| name != ROW_ID);
@@ -147,30 +146,28 @@ impl Import {
         Ok(Plan { load: Load { table, columns, rows: files.rows(), parallel }, files, pairs, keys, skipped })
     }
 
-    /// A table that was made by other means has no markers. And JSON in which a field is always null or empty does not show its shape.
+    /// Finds columns for what the table does not have by its name. A table that was made by other means has no
+    /// markers, and `address_city` for a struct's field. JSON in which a field is always null does not show its shape.
     fn settle_markers(&self, files: &Files, table: &Table, chosen: &mut Vec<Chosen>, skipped: &mut Vec<Skipped>) {
         let has = |name: &str| self.options.mode == Mode::Create || name::find_column(&table.columns, name).is_ok();
-        chosen.retain_mut(|(source, name)| {
-            let is_empty = files.each_file(*source).flatten().all(|column| !column.has_values());
-            let is_its = |marker: Marker| {
-                marker.name.eq_ignore_ascii_case(name)
-                    && (marker.layout != Layout::Struct || self.options.mode != Mode::Upsert)
+        let markers = || table.columns.iter().filter_map(|column| Marker::parse(&column.name));
+        for (source, name) in std::mem::take(chosen) {
+            let is_empty = files.each_file(source).flatten().all(|column| !column.has_values());
+            let is_part = |column: &&Column| {
+                column.name.strip_prefix(&name).is_some_and(|rest| rest.starts_with('$') || rest.starts_with(JOINT))
             };
-            match table.columns.iter().find(|column| Marker::parse(&column.name).is_some_and(is_its)) {
-                _ if has(name) => {}
-                Some(marker) if is_empty => name.clone_from(&marker.name),
-                _ if is_empty && name == VALUE => return false,
-                _ if name == ROW_PRESENT || name == POSITION || Marker::parse(name).is_some() => {
-                    skipped.push(Skipped {
-                        file_column: name.clone(),
-                        reason: "the table has no column for it".to_owned(),
-                    });
-                    return false;
+            match name.replace(JOINT, "_") {
+                _ if has(&name) => chosen.push((source, name)),
+                _ if is_empty && markers().any(|marker| marker.name == name) => {
+                    chosen.extend(table.columns.iter().filter(is_part).map(|column| (source, column.name.clone())));
                 }
-                _ => {}
+                plain if has(&plain) && markers().next().is_none() => chosen.push((source, plain)),
+                _ if is_empty || name == ROW_PRESENT || name == POSITION || Marker::parse(&name).is_some() => {
+                    skipped.push(Skipped { file_column: name, reason: "the table has no column for it".to_owned() });
+                }
+                _ => chosen.push((source, name)),
             }
-            true
-        });
+        }
     }
 
     /// Plans the descendants of the last plan, whose tier this is.
@@ -187,10 +184,19 @@ impl Import {
             if plans.len() == MAX_TABLES {
                 return Err(too_many_tables().into());
             }
-            let (mut table, referenced) = match links
-                .iter()
-                .find(|link| embed::field_name(link).to_lowercase() == field.to_lowercase())
-            {
+            if plans.iter().any(|plan| plan.load.table.name.name.to_lowercase() == name.name.to_lowercase()) {
+                return Err(table::Error::mismatch(
+                    &field,
+                    format!("two lists would load into {name}"),
+                    "Rename one in the file, or use nested=json.",
+                )
+                .into());
+            }
+            let (mut table, referenced) = match links.iter().find(|link| {
+                [field.clone(), field.replace(JOINT, "_")]
+                    .iter()
+                    .any(|field| field.to_lowercase() == embed::field_name(link).to_lowercase())
+            }) {
                 _ if name.name.encode_utf16().count() > MAX_NAME_UNITS || name.name.contains('\0') => {
                     return Err(table::Error::mismatch(
                         &field,
@@ -232,24 +238,27 @@ impl Import {
             let given: Vec<_> = (0..keys.len()).map(inherited_name).chain([POSITION.to_owned()]).collect();
             let (mut chosen, own): (Vec<Chosen>, Vec<Chosen>) =
                 files.names.iter().cloned().enumerate().partition(|(_, name)| given.contains(name));
+            let is_marked = table.link.as_ref().is_some_and(|link| embed::marker_of(&parent, link).is_some());
             let names = match &table.link {
                 Some(link) => link
                     .columns
                     .iter()
                     .map(|(own, _)| own.clone())
                     .chain([embed::position_column(&table, link)
-                        .filter(|column| is_position(&table, column, &own))
+                        .filter(|column| is_marked || is_position(&table, column, &own))
                         .map_or(POSITION, String::as_str)
                         .to_owned()])
                     .collect(),
                 None => new_child(&mut table, &parent, inherited.into_iter().map(|(_, column)| column).collect(), &own),
             };
             chosen.iter_mut().zip(&names).for_each(|((_, name), new)| name.clone_from(new));
-            // Where the entries have the parent's key themselves, theirs is loaded.
-            chosen.retain(|(_, name)| name::position(own.iter().map(|(_, name)| name.as_str()), name).is_none());
+            // Entries may have the parent's key themselves. Where its columns are ours, a field of that name is another thing.
+            chosen.retain(|(_, name)| {
+                is_marked || name::position(own.iter().map(|(_, name)| name.as_str()), name).is_none()
+            });
             chosen.extend(own);
             self.settle_markers(&files, &table, &mut chosen, &mut skipped);
-            plans.push(self.plan_table(files, &chosen, table, if is_new { &names } else { &[] }, skipped)?);
+            plans.push(self.plan_table(files, &chosen, table, &names[..keys.len() + usize::from(is_new)], skipped)?);
             self.plan_children(&child, plans)?;
         }
         Ok(())

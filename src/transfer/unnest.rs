@@ -125,7 +125,12 @@ pub struct Tier {
 
 impl Tier {
     /// `sources` are the chosen among the files' names. With `last_id`, the records are numbered.
-    pub fn root(files: &Files, sources: &[usize], schema: &[Column], last_id: Option<&Arc<AtomicU64>>) -> Self {
+    pub fn root(
+        files: &Files,
+        sources: &[usize],
+        schema: &[Column],
+        last_id: Option<&Arc<AtomicU64>>,
+    ) -> Result<Self, table::Error> {
         let mut before = 0;
         let unnest = |(index, file): (usize, &File)| {
             let sources: Vec<_> = sources.iter().filter_map(|source| files.position(index, *source)).collect();
@@ -135,18 +140,21 @@ impl Tier {
                     value.declare(&schema[position]);
                 }
             }
-            let root = Arc::new(Level::new(&values));
+            let root = Arc::new(Level::new(&values)?);
             let numbering =
                 last_id.filter(|_| !files.names.iter().any(|name| name == ROW_ID)).map(|last| (last.clone(), before));
             let id = numbering.iter().map(|_| FileColumn::plain(ROW_ID, DataType::Int64, false));
             let columns = root.columns.iter().cloned().chain(id).collect();
             before += file.reader.rows();
-            (
+            Ok((
                 file.clone(),
                 Arc::new(Unnested { file: file.reader.clone(), sources, root, route: Vec::new(), columns, numbering }),
-            )
+            ))
         };
-        Self { each: files.each.iter().enumerate().map(unnest).collect(), cancel: files.cancel.clone() }
+        Ok(Self {
+            each: files.each.iter().enumerate().map(unnest).collect::<Result<_, _>>()?,
+            cancel: files.cancel.clone(),
+        })
     }
 
     pub fn files(&self) -> Files {

@@ -46,6 +46,10 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         (b"name\nSmith, John\nDoe, Jane\n", "may be the header", "header=1", ""),
         (b"a,b\nkg,cm\n1,2\n3,4\n", "below the header", "skip_rows=1", r#"{"a":1,"b":2}"#),
         (b"a,b\nx,2\ny,3\nTotal,5\n", "line 4 looks like a row of totals", "skip_footer=1", r#"{"a":"x","b":2}"#),
+        (b"1,Ann,NULL\n2,Bob,5\n", "header or a row", "header=0", r#"{"column1":1,"column2":"Ann","column3":null}"#),
+        (b"a\tn\nx\t1.000\ny\t15\n", "decimal comma", "decimal=comma", r#"{"a":"x","n":1000}"#),
+        (b"id,name\n1,NULL\n2,Bo\n", "may be text", "null=NULL", r#"{"id":1,"name":null}"#),
+        (b"Names\n\nname\nAda\n", "header or a title", "header=", ""),
         (b"code,n\nNA,1\nDE,NA\n", "may be a code", "null=none", r#"{"code":"NA","n":1}"#),
     ] {
         let problem = service.convert("", file).text();
@@ -56,6 +60,20 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         }
     }
     assert_eq!(service.lines("date_format=%25d/%25m/%25y", "d\n1/2/24\n"), [r#"{"d":"2024-02-01"}"#]);
+    for stray in ["01/13/2024", "31/01/24"] {
+        assert_eq!(service.convert("date_format=%25d/%25m/%25Y", format!("d\n{stray}\n")).file().rows(), [stray]);
+    }
+}
+
+#[test]
+fn a_program_that_quotes_its_header_is_taken_at_its_word() {
+    let db = Db::sqlite();
+    let service = db.serve();
+    assert_eq!(
+        service.lines("", "\"k:\",\"2020\",\"zip\"\n\"NA\",1,\"123\"\nNA,NA,\"\"\n"),
+        [r#"{"k:":"NA","2020":1,"zip":"123"}"#, r#"{"k:":null,"2020":null,"zip":""}"#]
+    );
+    assert_eq!(service.lines("", "#TYPE System.IO.FileInfo\r\n\"a\",\"n\"\r\n\"x\",\"1\"\r\n"), [r#"{"a":"x","n":1}"#]);
 }
 
 #[test]
@@ -75,6 +93,7 @@ fn a_broken_line_is_named() {
     }
     assert_eq!(service.convert("skip_footer=3&skip_rows=100000", &long).file().batch.num_rows(), 99_997);
     assert_eq!(service.convert("", "a,b\n2,5\" disk\n3,8\" disk\n").file().column("b"), ["5\" disk", "8\" disk"]);
+    service.convert("", format!("a,b\n{}", ",".repeat(8 << 20))).problem(413, "file_too_large", "columns");
     service.convert("", b"PK\x03\x04 and more").problem(415, "unsupported_file", "Excel");
 }
 

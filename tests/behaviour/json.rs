@@ -69,3 +69,24 @@ fn a_broken_record_is_named_by_its_line() {
         "4096 columns",
     );
 }
+
+#[test]
+fn a_large_file_is_whole_whether_or_not_it_can_be_cut_between_records() {
+    let db = Db::sqlite();
+    let service = db.serve();
+    for inner in ["other", "id"] {
+        let record =
+            |id: usize| format!(r#"{{"id":{id},"l":[{}]}}"#, vec![format!(r#"{{"{inner}":{id}}}"#); 9].join(","));
+        let records: Vec<_> = (0..12_000).map(record).collect();
+        let late = r#"{"late":1}"#;
+        for file in [format!("[{},{late}]", records.join(",")), format!("{}\n{late}\n", records.join("\n"))] {
+            assert!(service.lines("columns=id,l&limit=12000", &file) == records);
+            assert_eq!(service.lines("columns=late", &file)[12_000], late);
+            service.convert("", file.replace("11000", "x")).problem(
+                400,
+                "invalid_file",
+                if file.starts_with('[') { "line 1 " } else { "line 11001 " },
+            );
+        }
+    }
+}

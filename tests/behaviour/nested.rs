@@ -115,3 +115,33 @@ fn records_may_span_many_batches() {
     service.load("t?mode=create&nested=tables", records.join("\n").as_bytes()).expect(200);
     assert!(service.lines("", service.get("/v1/tables/t?embed=*").file().bytes) == records);
 }
+
+#[test]
+fn a_later_file_cannot_take_one_field_for_another() {
+    let db = Db::sqlite();
+    let service = db.serve();
+    service.load("t?mode=create&nested=tables&keys=id", br#"{"id":1,"a_id":7,"a":{"id":1},"l":[{"x":1}]}"#).expect(200);
+    service.load("t?nested=tables", br#"{"id":2,"a":{"id":2}}"#).expect(200);
+    service.load("t?nested=tables&mode=upsert", br#"{"id":1,"a":null}"#).expect(200);
+    service.load("t?nested=tables", br#"{"id":3,"l":[{"x":2,"parent_id":1}]}"#).problem(
+        422,
+        "column_mismatch",
+        "into one column",
+    );
+    assert_eq!(
+        embedded(&service, "t?embed=*"),
+        [r#"{"id":1,"a_id":7,"a":null,"l":[{"x":1}]}"#, r#"{"id":2,"a_id":null,"a":{"id":2},"l":null}"#]
+    );
+    service.load("u?mode=create&nested=tables", br#"{"a":{"b":1},"a__c":2}"#).problem(
+        422,
+        "column_mismatch",
+        "could not be told",
+    );
+
+    db.run("CREATE TABLE own (to_city text)");
+    assert_eq!(
+        service.load("own?nested=tables", br#"{"to":{"city":"Oslo"}}"#).json()["skipped"][0]["file_column"],
+        "to$struct"
+    );
+    assert_eq!(db.rows("SELECT * FROM own"), ["Oslo"]);
+}

@@ -7,13 +7,12 @@ use std::borrow::Cow;
 
 use arrow::array::{Array, StringArray};
 use arrow::buffer::{Buffer, OffsetBuffer};
-use encoding_rs::mem;
 use mssql_tds::token::tokens::SqlCollation;
 
 use crate::table::buffer::Parts;
 use crate::table::code_page::CodePage;
 use crate::table::present::InvalidText;
-use crate::table::{Kind, Misfit, MisfitAt, SqlType};
+use crate::table::{Kind, Misfit, MisfitAt, SqlType, utf};
 
 const _: () = assert!(cfg!(target_endian = "little"), "UTF-16LE is read in place");
 
@@ -82,86 +81,65 @@ impl Charset {
     /// Transcodes a whole column. Runs of ASCII are copied across values in one go, and only a
     /// value that ends such a run is decoded on its own.
     pub fn to_utf8(self, parts: Parts, invalid_text: InvalidText) -> Result<Parts, MisfitAt> {
-        let bytes = parts.values.as_slice();
-        let wide = self == Self::Utf16;
+        let (bytes, wide) = (parts.values.as_slice(), self == Self::Utf16);
         if !wide && bytes.is_ascii() {
             return Ok(parts);
+        } else if wide && let Some((values, offsets)) = from_utf16(&parts) {
+            return Ok(Parts { values: Buffer::from_vec(values), offsets, nulls: parts.nulls });
         }
-        // A value of an odd length, which a cast from binary can make, misaligns all after it.
-        let units = (wide && parts.offsets.iter().fold(0, |bits, offset| bits | offset) % 2 == 0)
-            .then(|| parts.values.typed_data::<u16>());
-        let shift = u32::from(units.is_some());
-        let at = |row: usize| parts.offsets[row] as usize >> shift;
-        let rows = parts.offsets.len() - 1;
-
-        let mut out = vec![0; at(rows)];
-        let mut offsets = Vec::with_capacity(rows + 1);
-        offsets.push(0);
-        let (mut row, mut written) = (0, 0);
-        while row < rows {
-            let start = at(row);
-            let run = match units {
-                Some(units) => mem::copy_basic_latin_to_ascii(&units[start..], &mut out[written..]),
-                None if wide => 0,
-                None => mem::copy_ascii_to_ascii(&bytes[start..], &mut out[written..]),
-            };
-            while row < rows && at(row + 1) <= start + run {
-                row += 1;
-                offsets.push((written + at(row) - start) as i32);
+        let (mut out, mut offsets, mut ascii_end) = (Vec::with_capacity(bytes.len()), vec![0], 0);
+        for (row, ends) in parts.offsets.windows(2).enumerate() {
+            let value = ends[0] as usize..ends[1] as usize;
+            if !wide && ascii_end < value.end {
+                ascii_end = value.start + encoding_rs::Encoding::ascii_valid_up_to(&bytes[value.start..]);
             }
-            written += at(row) - start;
-            if row == rows {
-                break;
+            match value.end <= ascii_end {
+                true => out.extend_from_slice(&bytes[value]),
+                false => out.extend_from_slice(
+                    self.decode(&bytes[value], invalid_text).map_err(|misfit| misfit.at(row))?.as_bytes(),
+                ),
             }
-            let value = at(row)..at(row + 1);
-            // No unit becomes more than three bytes, and the rest must still fit as ASCII.
-            let room = written + 2 * value.len() + at(rows) - value.start;
-            if out.len() < room {
-                out.resize(room.max(out.len() + out.len() / 4), 0);
-            }
-            written += match units.map(|units| &units[value.clone()]) {
-                Some(units) if mem::utf16_valid_up_to(units) == units.len() => {
-                    mem::convert_utf16_to_utf8(units, &mut out[written..])
-                }
-                _ => {
-                    let text = self
-                        .decode(&bytes[value.start << shift..value.end << shift], invalid_text)
-                        .map_err(|misfit| misfit.at(row))?;
-                    out[written..][..text.len()].copy_from_slice(text.as_bytes());
-                    text.len()
-                }
-            };
-            row += 1;
-            offsets.push(written as i32);
+            offsets.push(out.len() as i32);
         }
-        out.truncate(written);
         Ok(Parts { values: Buffer::from_vec(out), offsets, nulls: parts.nulls })
     }
 }
 
-/// A whole column as UTF-16, with offsets in bytes. As in [`Charset::to_utf8`], runs of ASCII cross values.
-pub fn to_utf16(texts: &StringArray) -> (Buffer, OffsetBuffer<i32>) {
-    let (bytes, rows, at) = (texts.value_data(), texts.len(), |row: usize| texts.value_offsets()[row] as usize);
-    let mut out = vec![0_u16; at(rows) - at(0)];
-    let mut offsets = Vec::with_capacity(rows + 1);
-    offsets.push(0);
-    let (mut row, mut written) = (0, 0);
-    while row < rows {
-        let start = at(row);
-        let run = mem::copy_ascii_to_basic_latin(&bytes[start..at(rows)], &mut out[written..]);
-        while row < rows && at(row + 1) <= start + run {
-            row += 1;
-            offsets.push(2 * (written + at(row) - start) as i32);
-        }
-        written += at(row) - start;
-        if row < rows {
-            written += mem::convert_str_to_utf16(texts.value(row), &mut out[written..]);
-            row += 1;
-            offsets.push(2 * written as i32);
-        }
+/// The running total of each value's length, from 0.
+fn ends<T>(values: &[T], offsets: impl Iterator<Item = usize>, length: impl Fn(&[T]) -> usize) -> Vec<i32> {
+    let (mut start, mut total) = (0, 0);
+    let end = |end: usize| {
+        total += length(&values[std::mem::replace(&mut start, end)..end]);
+        total as i32
+    };
+    offsets.map(end).collect()
+}
+
+/// A whole column at once, unless some value is not UTF-16 by itself.
+fn from_utf16(Parts { values, offsets, .. }: &Parts) -> Option<(Vec<u8>, Vec<i32>)> {
+    // A value of an odd length, which a cast from binary can make, misaligns all after it.
+    let units = (offsets.iter().fold(0, |bits, offset| bits | offset) % 2 == 0).then(|| values.typed_data::<u16>())?;
+    let (bytes, starts) = (utf::to_utf8(units)?, offsets.iter().map(|offset| *offset as usize / 2));
+    if bytes.len() == units.len() {
+        return Some((bytes, starts.map(|start| start as i32).collect()));
     }
-    out.truncate(written);
-    (Buffer::from_vec(out), OffsetBuffer::new(offsets.into()))
+    let splits_pair = starts.clone().any(|start| matches!(units.get(start), Some(0xdc00..0xe000)));
+    (!splits_pair).then(|| (bytes, ends(units, starts, simdutf::utf8_length_from_utf16)))
+}
+
+/// A whole column as UTF-16, with offsets in bytes.
+pub fn to_utf16(texts: &StringArray) -> (Buffer, OffsetBuffer<i32>) {
+    let offsets = texts.value_offsets();
+    let (bytes, starts) = (
+        &texts.value_data()[offsets[0] as usize..offsets[texts.len()] as usize],
+        offsets.iter().map(|offset| (offset - offsets[0]) as usize),
+    );
+    let units = utf::to_utf16(bytes);
+    let offsets = match units.len() == bytes.len() {
+        true => starts.map(|start| 2 * start as i32).collect(),
+        false => ends(bytes, starts, |text| 2 * simdutf::utf16_length_from_utf8(text)),
+    };
+    (Buffer::from_vec(units), OffsetBuffer::new(offsets.into()))
 }
 
 /// A SQL collation names its code page by sort id, and a Windows collation by its language.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayData, ArrayRef};
 use arrow::buffer::Buffer;
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
@@ -116,6 +116,25 @@ fn measure(batch: ipc::RecordBatch, body: &Blob) -> Result<(u64, u64), Error> {
     ))
 }
 
+/// Whether making it plain could multiply its size.
+fn repeats_nested(data: &ArrayData) -> bool {
+    let values = data.child_data().last();
+    let repeats = match data.data_type() {
+        DataType::ListView(_) => {
+            data.buffer::<i32>(1).iter().map(|size| *size as usize).sum::<usize>() > values.map_or(0, ArrayData::len)
+        }
+        DataType::LargeListView(_) => {
+            data.buffer::<i64>(1).iter().map(|size| *size as u128).sum::<u128>()
+                > values.map_or(0, ArrayData::len) as u128
+        }
+        DataType::Dictionary(..) | DataType::RunEndEncoded(..) => {
+            values.is_some_and(|values| values.data_type().is_nested())
+        }
+        _ => false,
+    };
+    repeats || data.child_data().iter().any(repeats_nested)
+}
+
 impl IpcReader {
     pub fn open(blob: Blob, limit: usize) -> Result<Self, Error> {
         contained(|| {
@@ -161,6 +180,11 @@ impl IpcReader {
     }
 
     fn plain(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef, Error> {
+        if repeats_nested(&array.to_data()) {
+            let detail =
+                format!("column `{}` has lists or structs that share their values", self.schema.field(column).name());
+            return Err(Error::Unsupported { detail, hint: "Write it as plain lists and structs." });
+        }
         let strictly = CastOptions { safe: false, ..CastOptions::default() };
         cast_with_options(array, self.columns[column].field.data_type(), &strictly).map_err(|error| {
             Error::Unsupported {

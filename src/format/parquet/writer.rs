@@ -126,7 +126,13 @@ impl ParquetWriter {
             .into());
         }
         // Open pages are held raw, so a wide table's share the row group's memory.
-        let share = (self.group_bytes / 4 / schema.num_columns()).clamp(8 << 10, 1 << 20);
+        // A codec that looks back only 64 KiB gains nothing from a page that does not stay in the cache.
+        let most = if matches!(self.codec, Compression::SNAPPY | Compression::LZ4_RAW | Compression::UNCOMPRESSED) {
+            128 << 10
+        } else {
+            1 << 20
+        };
+        let share = (self.group_bytes / 4 / schema.num_columns()).clamp(8 << 10, most);
         let mut properties = WriterProperties::builder()
             .set_compression(self.codec)
             // A longer page gives the codec more to work with.

@@ -147,8 +147,15 @@ fn is_misread(text: &str, is_first: bool) -> bool {
             (!first.is_ascii_alphanumeric() && is_formula(text))
                 || (text.len() <= 4 && NULL_WORDS.contains(&text))
                 || (is_first && is_total(text))
+                || is_number(text)
         }
     }
+}
+
+fn is_number(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'))
+        && text.parse::<f64>().is_ok()
+        || matches!(text, "true" | "false" | "TRUE" | "FALSE" | "True" | "False")
 }
 
 pub fn quoted(text: &str, guards: bool, out: &mut Vec<u8>) {

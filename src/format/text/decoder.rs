@@ -1,5 +1,7 @@
 //! A text file as UTF-8, a piece at a time.
 
+use std::io::Read;
+
 use encoding_rs::{DecoderResult, Encoding};
 use tokio_util::sync::CancellationToken;
 
@@ -10,21 +12,18 @@ pub const PIECE_BYTES: usize = 512 << 10;
 
 pub struct Decoder {
     rest: Blob,
+    bytes: Vec<u8>,
     decoder: encoding_rs::Decoder,
     cancel: CancellationToken,
     record_limit: usize,
 }
 
 impl Decoder {
-    /// A byte order mark overrules the options' encoding.
-    pub fn new(blob: &Blob, how: &Opening) -> Result<Self, Error> {
+    /// A byte order mark overrules the encoding of the options, which have been checked.
+    pub fn new(blob: &Blob, how: &Opening) -> Self {
         let record_limit = (how.page_limit / 2).min(1 << 30);
-        Ok(Self {
-            rest: blob.clone(),
-            decoder: how.options.encoding()?.new_decoder(),
-            cancel: how.cancel.clone(),
-            record_limit,
-        })
+        let decoder = how.options.encoding().unwrap_or(encoding_rs::UTF_8).new_decoder();
+        Self { rest: blob.clone(), bytes: Vec::new(), decoder, cancel: how.cancel.clone(), record_limit }
     }
 
     pub fn encoding(&self) -> &'static Encoding {
@@ -59,12 +58,14 @@ impl Decoder {
                 hint: "Look for a quote that is not closed, or raise `page_bytes` under [limits].",
             });
         }
-        let bytes = self.rest.peek(0, PIECE_BYTES.max(at_least.min(self.record_limit - text.len())))?;
-        self.rest = self.rest.slice(bytes.len() as u64, self.rest.length - bytes.len() as u64)?;
-        let mut unread = &bytes[..];
+        let wanted = PIECE_BYTES.max(at_least.min(self.record_limit - text.len()));
+        self.bytes.resize(self.rest.length.min(wanted as u64) as usize, 0);
+        self.bytes.shrink_to(PIECE_BYTES);
+        self.rest.read_exact(&mut self.bytes)?;
+        let mut unread = &self.bytes[..];
         loop {
             text.reserve(unread.len() + 16);
-            match self.decoder.decode_to_string_without_replacement(unread, text, self.is_done()) {
+            match self.decoder.decode_to_string_without_replacement(unread, text, self.rest.length == 0) {
                 (DecoderResult::InputEmpty, _) => return Ok(()),
                 (DecoderResult::OutputFull, read) => unread = &unread[read..],
                 (DecoderResult::Malformed(..), _) => {

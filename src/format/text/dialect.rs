@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::decoder::Decoder;
-use super::records::{Cell, Piece, Pieces, Raw, Syntax};
+use super::records::{Cell, Piece, Pieces, Syntax};
 use super::{invalid, is_formula};
 use crate::format::read_options::EmptyRows;
 use crate::format::{Blob, Error, MAX_COLUMNS, Opening};
@@ -34,6 +34,10 @@ pub struct Layout {
     pub has_header: bool,
     /// The line above the header could be the header of a file of one column.
     pub is_title_doubtful: bool,
+    /// The header of a file of one column could be a title.
+    pub may_be_title: bool,
+    /// Spreadsheets quote a name only where they must. A program that quotes them all means what it writes.
+    pub is_programs: bool,
     pub names: Vec<String>,
     pub trims: bool,
     pub keeps_empty_rows: bool,
@@ -43,7 +47,7 @@ pub struct Layout {
 /// A record of the sample.
 struct Sampled<'a> {
     line: u64,
-    cells: Vec<Raw<'a>>,
+    cells: Vec<Cell<'a>>,
     filled: usize,
 }
 
@@ -51,10 +55,7 @@ struct Sampled<'a> {
 fn sample(piece: &Piece, syntax: Syntax) -> (Vec<Sampled<'_>>, Option<Error>) {
     let mut records = Vec::new();
     let outcome = piece.each(syntax, |at, cells| {
-        if cells.iter().any(|cell| cell.cell(syntax).is_none()) {
-            return Err(at.stray_quote());
-        }
-        let filled = cells.iter().filter(|cell| !cell.is_blank() && cell.0 != "\"\"").count();
+        let filled = cells.iter().filter(|cell| !cell.text.trim_ascii().is_empty()).count();
         records.push(Sampled { line: at.line(), cells: cells.to_vec(), filled });
         Ok(records.len() < SAMPLE_RECORDS)
     });
@@ -69,7 +70,10 @@ fn usual_width(records: &[Sampled]) -> (usize, usize) {
 
 /// Whether a record is a title, a comment or a line of details above a table of this width.
 fn is_preamble(record: &Sampled, width: usize) -> bool {
-    let first = record.cells.first().map_or("", |cell| cell.0.trim_matches([' ', '"']));
+    let first = record.cells.first().map_or("", |cell| cell.text.trim());
+    if record.filled == width && record.cells.iter().all(|cell| cell.is_quoted) {
+        return false;
+    }
     let is_few = record.filled == 1 || 2 * record.filled <= width || (record.filled == 2 && first.ends_with(':'));
     record.filled == 0
         || (width > 1 && !first.is_empty() && is_few)
@@ -78,21 +82,25 @@ fn is_preamble(record: &Sampled, width: usize) -> bool {
 
 impl Layout {
     pub fn find(blob: &Blob, how: &Opening, has_quotes: bool) -> Result<Self, Error> {
-        let (options, mut decoder) = (&how.options, Decoder::new(blob, how)?);
+        let (options, mut decoder) = (&how.options, Decoder::new(blob, how));
         let start = decoder.start()?;
-        // Excel's own way to name the delimiter.
+        // Excel's own way to name the delimiter. PowerShell's first line names a type.
         let named = start
             .strip_prefix("sep=")
             .and_then(|rest| matches!(rest.as_bytes(), [_, b'\r' | b'\n', ..]).then(|| rest.as_bytes()[0]));
         let mut syntax = Syntax {
             delimiter: b',',
             has_quotes,
-            is_old_mac: start.contains('\r') && !start.contains('\n') && !start.contains("\"\r\""),
+            is_simple: false,
+            is_old_mac: start.contains('\r') && !start.contains('\n'),
         };
-        let skip = options.header.filter(|line| *line > 0).map_or(u64::from(named.is_some()), |line| line - 1);
+        let skip = options
+            .header
+            .filter(|line| *line > 0)
+            .map_or(u64::from(named.is_some() || start.starts_with("#TYPE ")), |line| line - 1);
         let no_header =
             || Error::Invalid { detail: "the file has no header".to_owned(), hint: "Check the file, and `header`." };
-        let piece = Pieces::new(Decoder::new(blob, how)?, syntax, skip).next()?.ok_or_else(no_header)?;
+        let piece = Pieces::new(Decoder::new(blob, how), syntax, skip).next()?.ok_or_else(no_header)?;
 
         let rate = |delimiter: &u8| {
             let (records, fault) = sample(&piece, Syntax { delimiter: *delimiter, ..syntax });
@@ -102,9 +110,9 @@ impl Layout {
             (
                 width > 1 && suits,
                 if width > 1 && suits {
-                    (count, fault.is_none(), width, *delimiter != b',')
+                    (count, fault.is_none(), *delimiter != b',', width)
                 } else {
-                    (0, fault.is_none(), 0, *delimiter == b',')
+                    (0, fault.is_none(), *delimiter == b',', 0)
                 },
             )
         };
@@ -136,16 +144,15 @@ impl Layout {
         if header.cells.len() > MAX_COLUMNS {
             return Err(Error::too_wide());
         }
-        let cells: Vec<Cell> = header.cells.iter().filter_map(|cell| cell.cell(syntax)).collect();
+        let cells = &header.cells;
         if has_header && cells.iter().any(|cell| cell.text.contains('\0')) {
             return Err(invalid(header.line, "has a NUL in a column's name", "Send Parquet, Arrow, CSV or JSON."));
         }
-        // Spreadsheets quote a name only where they must. A program that quotes them all means what it writes.
         let is_programs = has_header && cells.iter().all(|cell| cell.is_quoted);
         let unguards = options.unguard.unwrap_or(is_programs);
         let name = |cell: &Cell| match (has_header, cell.is_quoted) {
             (false, _) => String::new(),
-            (_, true) => unguarded(&cell.text, unguards).to_owned(),
+            (_, true) => unguarded(&cell.unescaped(), unguards).to_owned(),
             _ => cell.text.trim().to_owned(),
         };
         Ok(Self {
@@ -156,10 +163,15 @@ impl Layout {
             is_title_doubtful: options.header.is_none()
                 && position > 0
                 && records[..position].iter().all(|record| record.filled > 0),
+            may_be_title: options.header.is_none()
+                && width == 1
+                && !is_programs
+                && (cells[0].text.starts_with(['#', '`'])
+                    || records.get(position + 1).is_some_and(|next| next.filled == 0)
+                        && records.get(position + 2).is_some_and(|next| next.filled > 0)),
+            is_programs,
             names: cells.iter().map(name).collect(),
-            trims: options
-                .trim
-                .unwrap_or(cells.len() > 1 && header.cells[1..].iter().all(|cell| cell.0.starts_with(' '))),
+            trims: options.trim.unwrap_or(cells.len() > 1 && cells[1..].iter().all(|cell| cell.follows_space)),
             keeps_empty_rows: options.empty_rows.map_or(is_programs, |rows| rows == EmptyRows::Null),
             unguards,
         })

@@ -10,7 +10,8 @@ use arrow::datatypes::Field;
 use serde_json::value::RawValue;
 
 use super::decoder::{Decoder, PIECE_BYTES};
-use super::json_records::{Fault, Members, Records, Text};
+use super::json_records::{self, Fault, Members, Records, Text};
+use super::waves::{self, WAVE_BYTES};
 use crate::format::{Batches, Blob, Error, Facts, Format, MAX_COLUMNS, MAX_DEPTH, Opening, Reader, until_error};
 use crate::table::buffer::{self, BATCH_BYTES, ColumnBuffer};
 use crate::table::evidence::{Evidence, Given, Token};
@@ -18,6 +19,10 @@ use crate::table::incoming::{EXTENSION, FileColumn};
 use crate::table::nest::{Layout, Shell};
 use crate::table::notation::Mark;
 use crate::table::{Batch, Kind, json};
+
+/// Every object of a list takes room for every key that any of them has.
+const MAX_CELLS: usize = 10_000_000;
+const AS_TEXT: &str = "An import takes such values as JSON text, unless it has nested=tables.";
 
 pub struct JsonReader {
     blob: Blob,
@@ -27,6 +32,8 @@ pub struct JsonReader {
     rows: u64,
     facts: Facts,
     longest: usize,
+    /// Whether it can be read in pieces.
+    is_split: bool,
 }
 
 /// What has stood at one place in the records.
@@ -46,13 +53,14 @@ struct Surveyor {
     given: Given,
     is_nested: bool,
     places: usize,
+    objects: usize,
 }
 
 /// A value's text: a string's own, and any other's JSON.
 fn text(value: &RawValue) -> Result<Cow<'_, str>, Fault> {
     Ok(match value.get().strip_prefix('"') {
         None => value.get().into(),
-        Some(rest) if !rest.contains('\\') => rest[..rest.len() - 1].into(),
+        Some(rest) if memchr::memchr(b'\\', rest.as_bytes()).is_none() => rest[..rest.len() - 1].into(),
         Some(_) => serde_json::from_str::<Text>(value.get())?.0,
     })
 }
@@ -67,20 +75,41 @@ impl Seen {
         }
     }
 
+    /// `places` counts the members that are new.
+    fn member(&mut self, key: &str, likely: usize, places: &mut usize) -> Result<&mut Self, Error> {
+        let position = self.position(key, likely).unwrap_or(self.members.len());
+        if position == self.members.len() {
+            *places += 1;
+            if *places > MAX_COLUMNS {
+                return Err(Error::too_wide());
+            }
+            self.positions.insert(key.to_owned(), position);
+            self.members.push((key.to_owned(), Self::default()));
+        }
+        Ok(&mut self.members[position].1)
+    }
+
+    fn merge(&mut self, later: Self, places: &mut usize) -> Result<(), Error> {
+        self.scalars.merge(&later.scalars);
+        (self.has_objects, self.objects) = (self.has_objects || later.has_objects, self.objects + later.objects);
+        later
+            .element
+            .into_iter()
+            .try_for_each(|element| self.element.get_or_insert_default().merge(*element, places))?;
+        later
+            .members
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(likely, (key, seen))| self.member(&key, likely, places)?.merge(seen, places))
+    }
+
     fn see_members(&mut self, Members(members): Members, depth: usize, surveyor: &mut Surveyor) -> Result<(), Fault> {
         (self.has_objects, self.objects) = (true, self.objects + 1);
+        surveyor.objects += 1;
         for (likely, (Text(key), value)) in members.into_iter().enumerate() {
-            let position = self.position(&key, likely).unwrap_or(self.members.len());
-            if position == self.members.len() {
-                surveyor.places += 1;
-                if surveyor.places > MAX_COLUMNS {
-                    return Err(Fault::Other(Error::too_wide()));
-                }
-                self.positions.insert(key.to_string(), position);
-                self.members.push((key.to_string(), Self::default()));
-            }
-            let member = &mut self.members[position].1;
-            if std::mem::replace(&mut member.last_in, self.objects) == self.objects {
+            let (object, member) =
+                (self.objects, self.member(&key, likely, &mut surveyor.places).map_err(Fault::Other)?);
+            if std::mem::replace(&mut member.last_in, object) == object {
                 return Err(Fault::Repeated(key.into_owned()));
             }
             member.see(value, depth, surveyor)?;
@@ -95,7 +124,7 @@ impl Seen {
             // Parquet spends two levels on a list.
             b'{' | b'[' if depth >= MAX_DEPTH / 2 => {
                 let detail = format!("the file's records nest deeper than {} levels", MAX_DEPTH / 2);
-                return Err(Fault::Other(Error::TooLarge { detail, hint: "Load them with nested=json." }));
+                return Err(Fault::Other(Error::TooLarge { detail, hint: AS_TEXT }));
             }
             b'{' => self.see_members(serde_json::from_str(value.get())?, depth + 1, surveyor)?,
             b'[' => {
@@ -139,7 +168,7 @@ impl Seen {
         if self.has_objects || self.element.is_some() {
             evidence.see_text();
         }
-        let mut column = FileColumn::text(name, evidence.reading(given, None, Mark::Point));
+        let mut column = FileColumn::text(name, evidence.reading(given, None, Some(Mark::Point)));
         if evidence.is_literal() {
             column.field =
                 Arc::new(Field::clone(&column.field).with_metadata([(EXTENSION.to_owned(), json::RAW.to_owned())]));
@@ -209,10 +238,10 @@ impl<'a> Builder<'a> {
                 self.lengths.push(values.len());
                 for value in values {
                     cells += self.fields[0].as_mut().map_or(Ok(0), |element| element.push(Some(value)))?;
-                    if cells > buffer::MAX_VALUE_BYTES / 4 {
+                    if cells > MAX_CELLS {
                         let detail =
-                            "a record's lists hold more than 134,217,728 values, absent ones included".to_owned();
-                        return Err(Fault::Other(Error::TooLarge { detail, hint: "Load it with nested=json." }));
+                            format!("a record's lists hold more than {MAX_CELLS} values, absent ones included");
+                        return Err(Fault::Other(Error::TooLarge { detail, hint: AS_TEXT }));
                     }
                 }
             }
@@ -238,12 +267,53 @@ impl<'a> Builder<'a> {
 
 impl JsonReader {
     pub fn open(blob: Blob, how: &Opening) -> Result<Self, Error> {
-        let (mut records, mut root) = (Records::new(Decoder::new(&blob, how)?), Seen::default());
-        let mut surveyor = Surveyor { given: how.options.given(), is_nested: how.is_nested, places: 0 };
-        while records.next(|members| root.see_members(members, 0, &mut surveyor))?.is_some() {}
-        let columns = root.fields().map(|(name, seen)| seen.column(name, &surveyor.given)).collect();
+        let survey = |mut records: Records| {
+            let (mut root, mut surveyor) = (
+                Seen::default(),
+                Surveyor { given: how.options.given(), is_nested: how.is_nested, places: 0, objects: 0 },
+            );
+            while records.next(|members| root.see_members(members, 0, &mut surveyor))?.is_some() {}
+            Ok::<_, Error>((root, records.longest, surveyor.objects))
+        };
+        let in_pieces = || {
+            let (mut root, mut places, mut densest) = (Seen::default(), 0, 0);
+            for surveyed in waves::each(json_records::pieces(Decoder::new(&blob, how)), survey) {
+                let (seen, _, objects) = surveyed?;
+                root.merge(seen, &mut places)?;
+                densest = densest.max(objects);
+            }
+            // A piece is built whole, and each of its objects may take room for every key.
+            Ok::<_, Error>((root, PIECE_BYTES, densest * places <= 2 * PIECE_BYTES))
+        };
+        // Only a reading from the start can tell a wrong cut from a fault in the file, and name its line.
+        let (root, longest, is_split) = in_pieces().or_else(|_| {
+            survey(Records::new(Decoder::new(&blob, how))).map(|(root, longest, _)| (root, longest, false))
+        })?;
+        let columns = root.fields().map(|(name, seen)| seen.column(name, &how.options.given())).collect();
         let facts = Facts { format: Format::Jsonl, ..Facts::default() };
-        Ok(Self { blob, how: how.clone(), rows: root.objects, root, columns, facts, longest: records.longest })
+        Ok(Self { blob, how: how.clone(), rows: root.objects, root, columns, facts, longest, is_split })
+    }
+
+    fn batch(&self, records: &mut Records, columns: &[usize]) -> Result<Option<Batch>, Error> {
+        let (mut root, mut bytes) =
+            (Builder::new(&self.root, Some(Layout::Struct), |position| columns.contains(&position)), 0);
+        while root.rows < buffer::BATCH_ROWS && bytes < BATCH_BYTES {
+            let Some(length) = records.next(|members| root.push_members(members).map(|cells| bytes += 4 * cells))?
+            else {
+                break;
+            };
+            bytes += length / 2;
+        }
+        let finished = root
+            .fields
+            .iter_mut()
+            .zip(&self.columns)
+            .map(|(field, column)| field.as_mut().map(|field| field.finish(column)).transpose());
+        let finished = finished.collect::<Result<Vec<_>, _>>()?;
+        Ok((root.rows > 0).then(|| Batch {
+            arrays: columns.iter().filter_map(|column| finished[*column].clone()).collect(),
+            rows: root.rows,
+        }))
     }
 }
 
@@ -257,7 +327,7 @@ impl Reader for JsonReader {
     }
 
     fn memory(&self) -> usize {
-        4 * (self.longest + PIECE_BYTES)
+        4 * (self.longest + WAVE_BYTES)
     }
 
     fn facts(&self) -> &Facts {
@@ -265,32 +335,12 @@ impl Reader for JsonReader {
     }
 
     fn batches(&self, columns: &[usize]) -> Batches<'_> {
-        let (columns, mut records) = (columns.to_vec(), None);
-        until_error(move || {
-            let records = match &mut records {
-                Some(records) => records,
-                none => none.insert(Records::new(Decoder::new(&self.blob, &self.how)?)),
-            };
-            let (mut root, mut bytes) =
-                (Builder::new(&self.root, Some(Layout::Struct), |position| columns.contains(&position)), 0);
-            while root.rows < buffer::BATCH_ROWS && bytes < BATCH_BYTES {
-                let Some(length) =
-                    records.next(|members| root.push_members(members).map(|cells| bytes += 4 * cells))?
-                else {
-                    break;
-                };
-                bytes += length / 2;
-            }
-            let finished = root
-                .fields
-                .iter_mut()
-                .zip(&self.columns)
-                .map(|(field, column)| field.as_mut().map(|field| field.finish(column)).transpose());
-            let finished = finished.collect::<Result<Vec<_>, _>>()?;
-            Ok((root.rows > 0).then(|| Batch {
-                arrays: columns.iter().filter_map(|column| finished[*column].clone()).collect(),
-                rows: root.rows,
-            }))
-        })
+        let (columns, decoder) = (columns.to_vec(), Decoder::new(&self.blob, &self.how));
+        if !self.is_split {
+            let mut records = Records::new(decoder);
+            return until_error(move || self.batch(&mut records, &columns));
+        }
+        let build = move |mut records| std::iter::from_fn(|| self.batch(&mut records, &columns).transpose()).collect();
+        until_error(waves::flattened(waves::each(json_records::pieces(decoder), build)))
     }
 }

@@ -53,7 +53,10 @@ enum State {
 }
 
 pub struct Records {
-    decoder: Decoder,
+    /// `None` where the text is a piece that has been read already.
+    decoder: Option<Decoder>,
+    /// Whether the file ends where they do.
+    is_last: bool,
     text: String,
     /// How much of the text has been read.
     at: usize,
@@ -65,7 +68,19 @@ pub struct Records {
 
 impl Records {
     pub fn new(decoder: Decoder) -> Self {
-        Self { decoder, text: String::new(), at: 0, line: 1, state: State::Start, longest: 0 }
+        Self {
+            decoder: Some(decoder),
+            is_last: true,
+            text: String::new(),
+            at: 0,
+            line: 1,
+            state: State::Start,
+            longest: 0,
+        }
+    }
+
+    fn is_read(&self) -> bool {
+        self.decoder.as_ref().is_none_or(Decoder::is_done)
     }
 
     /// Hands the next object to `visit`, which may find fault with it. Returns its length, or `None` at the end.
@@ -96,12 +111,13 @@ impl Records {
                             return Ok(Some(length));
                         }
                         // A number that is cut at its sign or its point is no end of input to the parser.
-                        Err(error) if !self.decoder.is_done() && (error.is_eof() || is_at_end(&error, rest)) => None,
+                        Err(error) if !self.is_read() && (error.is_eof() || is_at_end(&error, rest)) => None,
                         Err(error) => return Err(Fault::from(error).at(line())),
                     }
                 }
-                (State::Start | State::Lines | State::End, None) if self.decoder.is_done() => return Ok(None),
-                (_, None) if self.decoder.is_done() => {
+                (State::Start | State::Lines | State::End, None) if self.is_read() => return Ok(None),
+                (State::Comma, None) if !self.is_last => return Ok(None),
+                (_, None) if self.is_read() => {
                     return Err(invalid(line(), "is the last, and the array is not closed", "Copy the file again."));
                 }
                 (_, None) => None,
@@ -113,10 +129,39 @@ impl Records {
                     self.text.drain(..std::mem::take(&mut self.at));
                     // Doubling keeps the work on one long record linear.
                     let held = self.text.len();
-                    self.decoder.more(&mut self.text, self.line, held)?;
+                    self.decoder.iter_mut().try_for_each(|decoder| decoder.more(&mut self.text, self.line, held))?;
                 }
             }
         }
+    }
+}
+
+/// Cuts a file into pieces for several threads, wherever it repeats what stands between its first record
+/// and its second one's first value. That is a guess, and it was right only if every piece can be read to its end.
+pub fn pieces(mut decoder: Decoder) -> impl FnMut() -> Result<Option<(Records, usize)>, Error> + Send {
+    let (mut text, mut seam) = (String::new(), None::<(String, State)>);
+    let unsplit = || Error::damaged("its records cannot be told apart without reading them");
+    move || {
+        if decoder.is_done() {
+            return Ok(None);
+        }
+        decoder.more(&mut text, 0, 0)?;
+        let piece =
+            |text: String, state, is_last| Records { decoder: None, is_last, text, at: 0, line: 1, state, longest: 0 };
+        let state = seam.as_ref().map_or(State::Start, |(_, state)| *state);
+        if seam.is_none() && !decoder.is_done() {
+            let mut first = piece(text.clone(), state, false);
+            first.next(|_| Ok(()))?;
+            seam = text[first.at..].split_once(':').map(|(between, _)| (between.to_owned(), first.state));
+        }
+        let end = if decoder.is_done() {
+            Some(text.len())
+        } else {
+            seam.as_ref().and_then(|(between, _)| text.rfind(between))
+        };
+        let rest = text.split_off(end.filter(|end| *end > 0).ok_or_else(unsplit)?);
+        let size = text.len();
+        Ok(Some((piece(std::mem::replace(&mut text, rest), state, decoder.is_done()), size)))
     }
 }
 

@@ -7,6 +7,8 @@ mod dialect;
 mod json_reader;
 mod json_records;
 mod records;
+mod survey;
+mod waves;
 mod writer;
 
 use super::{Blob, Error, Format, Opening};
@@ -18,12 +20,12 @@ pub use writer::TextWriter;
 
 /// Whether a text file is CSV or JSON. CSV may begin with a bracket too, as in `[Order ID],Name`.
 pub fn format_of(blob: &Blob, how: &Opening) -> Result<Format, Error> {
-    let start = Decoder::new(blob, how)?.start()?;
+    let start = Decoder::new(blob, how).start()?;
     let mut marks = start.chars().filter(|c| !c.is_whitespace());
     Ok(match (marks.next(), marks.next()) {
-        (Some('{'), Some('"' | '}' | '\'') | None) | (Some('['), Some('{' | '[' | ']' | '"' | '0'..='9') | None) => {
-            Format::Jsonl
-        }
+        (Some('{'), Some('"' | '}' | '\'') | None)
+        | (Some('['), Some('{' | '[' | ']' | '"' | '-' | '0'..='9') | None) => Format::Jsonl,
+        _ if start.starts_with("[null") => Format::Jsonl,
         (Some('/'), Some('/' | '*')) | (Some('`'), Some('`'))
             if start.lines().any(|line| line.starts_with(['{', '['])) =>
         {
@@ -50,5 +52,7 @@ fn is_formula(text: &str) -> bool {
 /// Whether a row that begins so is likely to sum up the others.
 fn is_total(text: &str) -> bool {
     let words = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"];
-    text.len() <= 12 && words.iter().any(|word| word.eq_ignore_ascii_case(text.trim_end_matches(':')))
+    text.len() <= 12
+        && text.starts_with(['t', 'T', 's', 'S', 'g', 'G'])
+        && words.iter().any(|word| word.eq_ignore_ascii_case(text.trim_end_matches(':')))
 }
