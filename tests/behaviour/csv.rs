@@ -94,6 +94,7 @@ fn a_broken_line_is_named() {
     assert_eq!(service.convert("skip_footer=3&skip_rows=100000", &long).file().batch.num_rows(), 99_997);
     assert_eq!(service.convert("", "a,b\n2,5\" disk\n3,8\" disk\n").file().column("b"), ["5\" disk", "8\" disk"]);
     service.convert("", format!("a,b\n{}", ",".repeat(8 << 20))).problem(413, "file_too_large", "columns");
+    assert_eq!(service.convert("", "a,b\r1,\"p\rq\"\r2,z\r").file().column("b"), ["p\rq", "z"]);
     service.convert("", b"PK\x03\x04 and more").problem(415, "unsupported_file", "Excel");
 }
 

@@ -55,7 +55,7 @@ fn a_body_that_is_no_whole_parquet_file_says_which_it_is() {
     let db = Db::sqlite();
     let (service, file) = (capped(&db), parquet(&[("v", array("Int32", &["1"]))]));
     service.load(DRY, b"").problem(400, "invalid_file", "empty");
-    service.load(DRY, b"PK\x03\x04\0\0").problem(400, "invalid_file", "not Parquet");
+    service.load(DRY, b"\x03\x04\0\0").problem(400, "invalid_file", "not Parquet");
     service.load(DRY, &file[..file.len() - 1]).problem(400, "invalid_file", "truncated");
     service.load(DRY, b"PARE\0\0\0\0PARE").problem(415, "unsupported_file", "encrypted");
     service.load(DRY, &with_footer(&[0x8c, 0, 0])).problem(415, "unsupported_file", "encrypted");

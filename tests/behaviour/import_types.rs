@@ -218,17 +218,28 @@ fn nested_columns_and_variants_load_as_json() {
 #[test]
 fn a_recorded_type_counts_only_while_it_suits_its_column() {
     let recorded = json!({"version": 1, "columns": [
-        {"name": "kept", "type": "varchar(3)", "nullable": true, "collation": "x; DROP TABLE t"},
+        {"name": "kept", "type": "varchar(3)", "nullable": true},
+        {"name": "forged", "type": "varchar(3)", "nullable": true, "collation": "x; DROP TABLE t"},
         {"name": "changed", "type": "tinyint", "nullable": true},
     ]});
     let file = |key: serde_json::Value| {
         let properties = WriterProperties::builder()
             .set_key_value_metadata(Some(vec![KeyValue::new("parqway.columns".to_owned(), key.to_string())]));
-        parquet_with(&[("kept", array("Utf8", &["a"])), ("changed", array("Float64", &["0.5"]))], properties)
+        parquet_with(
+            &[
+                ("kept", array("Utf8", &["a"])),
+                ("forged", array("Utf8", &["a"])),
+                ("changed", array("Float64", &["0.5"])),
+            ],
+            properties,
+        )
     };
     let db = Db::sql_server();
     let service = db.serve();
-    assert_eq!(sql_types(&service.load("t?mode=create", &file(recorded)).json()), ["varchar(3)", "float"]);
+    assert_eq!(
+        sql_types(&service.load("t?mode=create", &file(recorded)).json()),
+        ["varchar(3)", "nvarchar(16)", "float"]
+    );
     service.load("t", &file(json!({"version": 2}))).problem(415, "unsupported_file", "later parqway");
 }
 

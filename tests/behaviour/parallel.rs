@@ -65,6 +65,8 @@ fn more_ranges_than_connections_take_turns() {
         .config(format!("[databases.default]\nurl = '{}'\nmax_connections = 1", db.with_orders().url()))
         .start();
     assert_eq!(sorted(service.get("/v1/tables/orders?parallel=4").file().column("id")), ["1", "2", "3", "4"]);
+    service.load("orders?parallel=4", &numbers(5..9)).expect(200);
+    assert_eq!(db.proxy().connections_of(|request| request.is_bulk()).len(), 1);
 }
 
 #[test]
@@ -121,7 +123,9 @@ fn a_stage_is_hidden_while_it_lasts_and_dropped_after_a_crash() {
         service.open("POST /v1/tables/orders?parallel=2 HTTP/1.1", &format!("Content-Length: {}\r\n", file.len()));
     std::io::Write::write_all(&mut upload, &file).unwrap();
     eventually("the rows were sent", || db.proxy().connections_of(|request| request.is_bulk()).len() == 2);
-    service.get("/v1/tables/parqway_stage.s1").problem(404, "unknown_table", "");
+    let stage = db.rows(&STAGES.replace("count(*)", "name")).remove(0);
+    service.get(&format!("/v1/tables/parqway_stage.{stage}")).problem(404, "unknown_table", "");
+    service.load("parqway_stage.s1?mode=create", &file).problem(400, "sql_error", "service's own");
     drop(service);
     assert_eq!(db.rows(STAGES), ["1"]);
 

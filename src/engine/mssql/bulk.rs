@@ -82,11 +82,10 @@ pub struct Target<'a> {
     pub keep_nulls: bool,
 }
 
+pub type Described = (Vec<Encoder>, Vec<BulkCopyColumnMetadata>);
+
 /// Asks the server how it has each column, since that decides the bytes.
-async fn describe(
-    client: &mut TdsClient,
-    target: &Target<'_>,
-) -> Result<(Vec<Encoder>, Vec<BulkCopyColumnMetadata>), Error> {
+pub async fn describe(client: &mut TdsClient, target: &Target<'_>) -> Result<Described, Error> {
     let list = target.names.iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(", ");
     client.execute(format!("SELECT TOP 0 {list} FROM {}", target.table), ()).await?;
     let (actual, database_collation) = (client.get_metadata().to_vec(), client.get_collation());
@@ -137,10 +136,10 @@ pub fn numbered(batches: Batches<'_>) -> impl Iterator<Item = Result<(u64, Batch
 /// After an error the connection is in the middle of a message, and can only be closed.
 pub async fn send(
     client: &mut TdsClient,
-    target: Target<'_>,
+    target: &Target<'_>,
+    (encoders, metadata): Described,
     batches: impl Iterator<Item = Result<(u64, Batch), Error>> + Send,
 ) -> Result<(), Error> {
-    let (encoders, metadata) = describe(client, &target).await?;
     let (mut failure, failed) = (None, CancellationToken::new());
     let mut encode = |(rows_before, Batch { arrays, rows }): (u64, Batch)| {
         let each = encoders.iter().zip(&arrays).zip(target.columns);

@@ -157,7 +157,12 @@ impl Catalog {
     pub async fn new_name(&mut self, wanted: &TableName) -> Result<TableName, Error> {
         let sql = "SELECT COALESCE(SCHEMA_NAME(SCHEMA_ID(NULLIF(@P1, ''))), NULLIF(@P1, ''), SCHEMA_NAME())";
         let rows = self.rows(sql, &[&wanted.schema.clone().unwrap_or_default()]).await?;
-        Ok(TableName { schema: rows.first().and_then(|row| text(row, 0)), name: wanted.name.clone() })
+        let name = TableName { schema: rows.first().and_then(|row| text(row, 0)), name: wanted.name.clone() };
+        if stage::is_stage(&name) {
+            Err(Error::Refused(format!("the schema {} is the service's own", stage::SCHEMA)))
+        } else {
+            Ok(name)
+        }
     }
 
     pub async fn rows(&mut self, sql: &str, params: &[&dyn ToSql]) -> Result<Vec<Row>, Error> {

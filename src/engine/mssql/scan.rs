@@ -58,7 +58,13 @@ fn statement(select: &Select) -> Query {
     let from = select.table.quoted() + &clauses;
     let sql = match &select.shape {
         Shape::Rows => format!("SELECT {top}{list} FROM {from}"),
-        Shape::SplitPoints(parts) => Select::split_points(&list, &list, &from, *parts, "COUNT_BIG"),
+        // Masked bounds could come in any order, and their ranges overlap.
+        Shape::SplitPoints(parts) => {
+            let names = [("table", select.table.quoted()), ("column", select.columns[0].name.clone())];
+            params.extend(names.map(|(name, value)| (name.to_owned(), Param::new(Value::Text(value)))));
+            "IF EXISTS (SELECT 1 FROM sys.columns WHERE object_id = OBJECT_ID(@table) AND name = @column AND is_masked = 1) \
+             THROW 51000, 'a masked column cannot be split', 1; ".to_owned() + &Select::split_points(&list, &list, &from, *parts, "COUNT_BIG")
+        }
         Shape::Joined(members) => {
             let root = statement(&select.of_root(members)).sql;
             embed::join(select, members, &root, TableName::quoted, |name| Quoted(name).to_string(), quoted)

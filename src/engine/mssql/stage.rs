@@ -1,7 +1,7 @@
 //! A staging table that several connections fill at once.
 //!
 //! They cannot share a transaction or a #temp table, so it is a real one. It lies in a schema of its
-//! own, on which nobody else has rights. One of them holds a lock by its number for as long as it is
+//! own. One of them holds a lock by its number for as long as it is
 //! needed. The server frees that lock when the connection ends, however that happens, so a stage whose
 //! lock can be had is one to drop.
 
@@ -35,10 +35,12 @@ pub struct Helpers {
 }
 
 impl Helpers {
+    /// The load holds one of the pool's connections already.
     pub async fn gather(&self, most: usize) -> Result<Vec<Lease<Session>>, Error> {
         let enter =
             |mut lease: Lease<Session>| async { lease.enter(&self.context, self.lock_wait, "").await.map(|()| lease) };
-        let each = (0..most).map(|_| tokio::time::timeout(CONNECTION_WAIT, self.pool.attempt(enter)));
+        let each = (0..most.min(self.pool.status().max_size - 1))
+            .map(|_| tokio::time::timeout(CONNECTION_WAIT, self.pool.attempt(enter)));
         join_all(each).await.into_iter().flatten().collect()
     }
 }
@@ -62,7 +64,7 @@ async fn drop_and_unlock(session: &mut Session, number: u64) -> Result<(), Error
 pub async fn drop_orphans(session: &mut Session) -> Result<bool, Error> {
     let (mut is_all, mut after) = (true, 0);
     let stages = format!(
-        "SELECT TRY_CAST(SUBSTRING(name, 2, 9) AS bigint) AS n FROM sys.tables WITH (READUNCOMMITTED) WHERE schema_id = SCHEMA_ID('{SCHEMA}')"
+        "SELECT TRY_CAST(SUBSTRING(name, 2, 18) AS bigint) AS n FROM sys.tables WITH (READUNCOMMITTED) WHERE schema_id = SCHEMA_ID('{SCHEMA}')"
     );
     while let [number] = session.numbers(format!("SELECT MIN(n) FROM ({stages}) stages WHERE n > {after}")).await?[..] {
         if try_lock(session, number).await? {
@@ -89,7 +91,7 @@ pub struct Stage {
 impl Stage {
     /// `definitions` are those of its columns but the last, the row's number `n`.
     pub async fn create(mut leases: Vec<Lease<Session>>, helpers: &Helpers, definitions: &str) -> Result<Self, Error> {
-        let (owner, mut number) = (&mut leases[0], 1);
+        let owner = &mut leases[0];
         // Another load may create it at the same moment.
         let has_schema = format!("SELECT COUNT_BIG(SCHEMA_ID('{SCHEMA}'))");
         if owner.numbers(has_schema.clone()).await? == [0]
@@ -99,16 +101,16 @@ impl Stage {
             return Err(error);
         }
         drop_orphans(owner).await?;
-        while !try_lock(owner, number).await? {
-            number += 1;
+        // No number is used twice. So a load whose lock was lost can find its stage gone, but never another's in its place.
+        let random = "SELECT ABS(CAST(CHECKSUM(NEWID()) AS bigint)) * 100000 + ABS(CHECKSUM(NEWID()) % 100000) + 1";
+        let number = owner.numbers(random.to_owned()).await?.pop().unwrap_or(0);
+        if number == 0 || !try_lock(owner, number).await? {
+            return Err(Error::Busy("no staging table could be claimed".to_owned()));
         }
         let mut this =
             Self { number, leases, is_idle: false, helpers: helpers.pool.clone(), runtime: Handle::current() };
         let name = this.name();
-        this.leases[0]
-            .run(format!("DROP TABLE IF EXISTS {name}; CREATE TABLE {name} ({definitions}, n bigint NULL)"))
-            .await
-            .map(|()| this)
+        this.leases[0].run(format!("CREATE TABLE {name} ({definitions}, n bigint NULL)")).await.map(|()| this)
     }
 
     pub fn name(&self) -> String {
@@ -126,21 +128,25 @@ impl Stage {
         let (table, runtime, failed) = (&self.name(), &self.runtime, cancel.child_token());
         let (names, columns) =
             (&[names, &["n".to_owned()]].concat(), &[columns, &[Column::new("n", SqlType::BigInt)]].concat());
-        let failed = &failed;
+        // Bulk loads share a heap's table lock, which would keep a later look at the table waiting.
+        let (failed, target) =
+            (&failed, &Target { table, names: names.clone(), columns, lock_table: true, keep_nulls: false });
+        let describing = join_all(self.leases.iter_mut().map(|lease| bulk::describe(&mut lease.client, target)));
+        let described = runtime.block_on(failed.run_until_cancelled(Box::pin(describing))).ok_or(Error::Cancelled)?;
+        let described = described.into_iter().collect::<Result<Vec<_>, _>>()?;
         let outcomes = std::thread::scope(|scope| {
             let (mut senders, mut workers) = (Vec::new(), Vec::new());
-            for lease in &mut self.leases {
+            for (lease, described) in self.leases.iter_mut().zip(described) {
                 let (sender, receiver) = mpsc::sync_channel(2);
                 senders.push(sender);
                 workers.push(scope.spawn(move || {
                     // Only the dealer's own word ends the rows: if it stops, they have failed.
                     let shares =
                         std::iter::from_fn(move || receiver.recv().map_err(|_| Error::Cancelled).transpose()).fuse();
-                    // Bulk loads share a heap's table lock.
-                    let target = Target { table, names: names.clone(), columns, lock_table: true, keep_nulls: false };
                     let outcome = runtime.block_on(failed.run_until_cancelled(Box::pin(bulk::send(
                         &mut lease.client,
                         target,
+                        described,
                         shares,
                     ))));
                     outcome.unwrap_or(Err(Error::Cancelled)).inspect_err(|_| failed.cancel())

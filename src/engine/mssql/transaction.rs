@@ -100,8 +100,11 @@ impl Open {
     }
 
     fn send(&mut self, target: Target, batches: Batches) -> Result<(), Error> {
-        self.wait(async |session| bulk::send(&mut session.client, target, bulk::numbered(batches)).await)
-            .inspect_err(|_| self.lease = None)
+        self.wait(async |session| {
+            let described = bulk::describe(&mut session.client, &target).await?;
+            bulk::send(&mut session.client, &target, described, bulk::numbered(batches)).await
+        })
+        .inspect_err(|_| self.lease = None)
     }
 
     /// Whether a catalog query finds anything for the table, whose id is `@id`.
@@ -161,10 +164,20 @@ impl Open {
         };
         let [on, off] = ["ON", "OFF"]
             .map(|state| if keeps_identity { format!("SET IDENTITY_INSERT {name} {state}; ") } else { String::new() });
+        let offered = if self.has_any(table, DROPS_REPEATS)? {
+            self.numbers(format!("SELECT COUNT_BIG(*) FROM {stage} s {clause}"))?.pop()
+        } else {
+            None
+        };
         let count = self.count(format!(
             "{on}INSERT INTO {name} ({list}) SELECT {} FROM {stage} s {clause}{order}",
             names.join(", ")
         ))?;
+        if offered.is_some_and(|offered| offered != count) {
+            return Err(Error::Constraint(
+                "an index with IGNORE_DUP_KEY would drop rows whose key is there".to_owned(),
+            ));
+        }
         self.run(format!("{off}DROP TABLE {stage}")).map(|()| count)
     }
 
@@ -225,14 +238,7 @@ impl Transaction for Open {
             || self.has_any(table, &format!("{TRIGGERS} UNION ALL {FOREIGN_KEYS} UNION ALL {DROPS_REPEATS}"))?
         {
             let (stage, names) = self.stage(load, batches)?;
-            let (staged, kept) =
-                (self.numbers(format!("SELECT COUNT_BIG(*) FROM {stage}"))?, self.publish(load, &stage, &names, "")?);
-            if staged != [kept] && self.has_any(table, DROPS_REPEATS)? {
-                return Err(Error::Constraint(
-                    "an index with IGNORE_DUP_KEY would drop rows whose key is there".to_owned(),
-                ));
-            }
-            return Ok(());
+            return self.publish(load, &stage, &names, "").map(drop);
         }
         // A table lock lets a heap, or an empty index, be logged minimally. It would hold a columnstore's other loads up.
         let lock_table = match table.storage {

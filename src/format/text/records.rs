@@ -63,7 +63,11 @@ impl Pieces {
             // Doubling keeps the work on one long record linear.
             self.decoder.more(text, *line, text.len())?;
             if self.syntax.is_old_mac {
-                *text = text.replace('\r', "\n");
+                let parts = text.split(|c| self.syntax.has_quotes && c == '"').enumerate();
+                *text = parts
+                    .map(|(index, part)| if index % 2 == 0 { part.replace('\r', "\n") } else { part.to_owned() })
+                    .collect::<Vec<_>>()
+                    .join("\"");
             }
             let skipped = memchr::memchr_iter(b'\n', text.as_bytes())
                 .enumerate()
