@@ -249,10 +249,10 @@ pub async fn import_once(
 pub async fn import_attended(app: &App, caller: &Caller, import: Import, request: Request) -> Result<Record, Problem> {
     let ticket = app.transfers.admit(caller, import.work()).await?;
     let (blob, (id, _)) = (upload::receive(&app.transfers, request).await?, app.jobs.recall(caller, None).await?);
-    let ((is_over, left), jobs, own) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone(), id.clone());
-    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&own).await } else { Ok(()) } });
-    let spec = import_spec(&import, id, String::new());
-    let record = app.jobs.wait(start_upload(app, spec, import, blob, ticket).await?).await?;
+    let started = start_upload(app, import_spec(&import, id.clone(), String::new()), import, blob, ticket).await?;
+    let ((is_over, left), jobs) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone());
+    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&id).await } else { Ok(()) } });
+    let record = app.jobs.wait(started).await?;
     let _ = is_over.send(());
     Ok(record)
 }

@@ -152,7 +152,8 @@ impl FileOptions {
 
     pub fn codec(&self) -> Result<Compression, Error> {
         let compression = self.compression.unwrap_or(if self.preset.is_some() { Codec::Zstd } else { Codec::Snappy });
-        let level = self.compression_level.or((self.preset.is_some() && compression == Codec::Zstd).then_some(9));
+        // Above 6, each column's compressor takes over 10 MB.
+        let level = self.compression_level.or((self.preset.is_some() && compression == Codec::Zstd).then_some(6));
         let codec = match (compression, level) {
             (Codec::Snappy, None) => Some(Compression::SNAPPY),
             (Codec::Lz4, None) => Some(Compression::LZ4_RAW),

@@ -158,7 +158,7 @@ impl Draft {
             (Some(Sizing::Length(most)), Some(texts)) => {
                 for text in texts.iter().flatten() {
                     if text.len() > *most {
-                        *most = text.encode_utf16().count().max(*most);
+                        *most = simdutf::utf16_length_from_utf8(text.as_bytes()).max(*most);
                     }
                 }
             }

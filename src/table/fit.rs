@@ -218,7 +218,7 @@ pub fn check_text(text: &str, column: &Column) -> Result<(), Misfit> {
     let length = match column.code_page {
         Some(page) => page.encode(text)?.len(),
         None if text.len() <= capacity => return Ok(()),
-        None => text.encode_utf16().count(),
+        None => simdutf::utf16_length_from_utf8(text.as_bytes()),
     };
     if length <= capacity { Ok(()) } else { Err(too_long(text, length, &column.ty)) }
 }

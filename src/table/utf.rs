@@ -35,7 +35,7 @@ pub fn strings(
     let begins_character = |offset: &i32| {
         values.get(*offset as usize).map_or(*offset as usize == values.len(), |byte| byte & 0xc0 != 0x80)
     };
-    if simdutf::validate_utf8(&values)
+    if simdutf8::basic::from_utf8(&values).is_ok()
         && offsets.iter().all(begins_character)
         && nulls.as_ref().is_none_or(|nulls| nulls.len() + 1 == offsets.len())
     {

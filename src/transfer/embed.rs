@@ -4,7 +4,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Error;
-use super::import_plan::{MAX_TABLES, too_many_tables};
+use super::nested_plan::{MAX_TABLES, too_many_tables};
 use crate::auth::Caller;
 use crate::engine::Engine;
 use crate::table::embed::{self, Embedding, Family};
@@ -40,7 +40,9 @@ impl Embed {
         projection: &Projection,
         select: &mut Select,
     ) -> Result<Option<Embedding>, Error> {
-        let Some(list) = self.embed.as_deref() else { return Ok(None) };
+        let Some(list) = self.embed.as_deref().map(|list| if list.is_empty() { "*" } else { list }) else {
+            return Ok(None);
+        };
         if select.shape != Shape::Rows {
             return Err(table::Error::option(
                 "`embed` does not go with change tracking",

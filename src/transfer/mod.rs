@@ -14,6 +14,7 @@ mod increment;
 mod inspect;
 mod limits;
 mod metrics;
+mod nested_plan;
 mod parallel;
 mod partition;
 mod rejects;

@@ -132,6 +132,9 @@ fn a_later_file_cannot_take_one_field_for_another() {
         embedded(&service, "t?embed=*"),
         [r#"{"id":1,"a_id":7,"a":null,"l":[{"x":1}]}"#, r#"{"id":2,"a_id":null,"a":{"id":2},"l":null}"#]
     );
+    // A flat export has the markers, and no word on the entries.
+    service.load("t?nested=tables&mode=upsert", &service.get("/v1/tables/t").file().bytes).expect(200);
+    assert_eq!(db.rows("SELECT count(*) FROM t_l"), ["1"]);
     service.load("u?mode=create&nested=tables", br#"{"a":{"b":1},"a__c":2}"#).problem(
         422,
         "column_mismatch",

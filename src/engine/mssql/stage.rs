@@ -77,7 +77,7 @@ pub async fn drop_orphans(session: &mut Session) -> Result<bool, Error> {
     Ok(is_all)
 }
 
-/// Dropping it drops its table, if the load's own transaction has not.
+/// Dropping it drops its table, if the load's own transaction has not, and any that crashes have left.
 pub struct Stage {
     number: u64,
     /// The first holds the lock.
@@ -100,7 +100,6 @@ impl Stage {
         {
             return Err(error);
         }
-        drop_orphans(owner).await?;
         // No number is used twice. So a load whose lock was lost can find its stage gone, but never another's in its place.
         let random = "SELECT ABS(CAST(CHECKSUM(NEWID()) AS bigint)) * 100000 + ABS(CHECKSUM(NEWID()) % 100000) + 1";
         let number = owner.numbers(random.to_owned()).await?.pop().unwrap_or(0);
@@ -117,17 +116,21 @@ impl Stage {
         format!("{SCHEMA}.s{}", self.number)
     }
 
-    /// Gives each connection an equal share of every batch. Blocks.
+    /// Gives each connection an equal share of every batch. Unless the rows are numbered, `n` stays NULL. Blocks.
     pub fn fill(
         &mut self,
         names: &[String],
         columns: &[Column],
+        is_numbered: bool,
         batches: Batches,
         cancel: &CancellationToken,
     ) -> Result<(), Error> {
         let (table, runtime, failed) = (&self.name(), &self.runtime, cancel.child_token());
-        let (names, columns) =
-            (&[names, &["n".to_owned()]].concat(), &[columns, &[Column::new("n", SqlType::BigInt)]].concat());
+        let number = is_numbered.then(|| Column::new("n", SqlType::BigInt));
+        let (names, columns) = (
+            &[names, number.as_ref().map(|number| number.name.clone()).as_slice()].concat(),
+            &[columns, number.as_slice()].concat(),
+        );
         // Bulk loads share a heap's table lock, which would keep a later look at the table waiting.
         let (failed, target) =
             (&failed, &Target { table, names: names.clone(), columns, lock_table: true, keep_nulls: false });
@@ -152,7 +155,7 @@ impl Stage {
                     outcome.unwrap_or(Err(Error::Cancelled)).inspect_err(|_| failed.cancel())
                 }));
             }
-            let dealt = deal(batches, senders).inspect_err(|_| failed.cancel());
+            let dealt = deal(batches, is_numbered, senders).inspect_err(|_| failed.cancel());
             workers
                 .into_iter()
                 .map(|worker| worker.join().unwrap_or(Err(Error::Cancelled)))
@@ -169,13 +172,19 @@ impl Stage {
     }
 }
 
-fn deal(batches: Batches, senders: Vec<mpsc::SyncSender<Option<(u64, Batch)>>>) -> Result<(), Error> {
+fn deal(
+    batches: Batches,
+    is_numbered: bool,
+    senders: Vec<mpsc::SyncSender<Option<(u64, Batch)>>>,
+) -> Result<(), Error> {
     let mut turns = senders.iter().cycle();
     for batch in bulk::numbered(batches) {
         let (before, mut batch) = batch?;
-        batch
-            .arrays
-            .push(Arc::new(Int64Array::from_iter_values((1..=batch.rows as i64).map(|row| before as i64 + row))));
+        if is_numbered {
+            batch
+                .arrays
+                .push(Arc::new(Int64Array::from_iter_values((1..=batch.rows as i64).map(|row| before as i64 + row))));
+        }
         let share = batch.rows.div_ceil(senders.len()).max(1);
         for (start, sender) in (0..batch.rows).step_by(share).zip(&mut turns) {
             sender
@@ -191,7 +200,10 @@ impl Drop for Stage {
         let (number, pool, mut leases) = (self.number, self.helpers.clone(), std::mem::take(&mut self.leases));
         let is_idle = self.is_idle;
         self.runtime.spawn(async move {
-            if is_idle && drop_and_unlock(&mut leases[0], number).await.is_ok() {
+            if is_idle
+                && drop_and_unlock(&mut leases[0], number).await.is_ok()
+                && drop_orphans(&mut leases[0]).await.is_ok()
+            {
                 return drop(join_all(leases.into_iter().map(Lease::finish)).await);
             }
             // The server takes a moment to see that the connections are closed, and to free the lock.

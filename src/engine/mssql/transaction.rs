@@ -45,6 +45,12 @@ fn join(parts: impl Iterator<Item = String>, between: &str) -> String {
     parts.collect::<Vec<_>>().join(between)
 }
 
+/// Whether the server numbers the rows, which it must do in the file's order.
+fn needs_order(load: &Load) -> bool {
+    let has_identity = |columns: &[Column]| columns.iter().any(|column| column.origin == Origin::Identity);
+    has_identity(&load.table.columns) && !has_identity(&load.columns)
+}
+
 pub fn create_statement(table: &Table) -> String {
     let column = |column: &Column| {
         format!(
@@ -119,6 +125,7 @@ impl Open {
     fn stage(
         &mut self,
         Load { columns, parallel, .. }: &Load,
+        is_numbered: bool,
         batches: Batches,
     ) -> Result<(String, Vec<String>), Error> {
         let names: Vec<_> = (0..columns.len()).map(|index| format!("c{index}")).collect();
@@ -135,7 +142,7 @@ impl Open {
             self.runtime.block_on(self.cancel.run_until_cancelled(Box::pin(create))).unwrap_or(Err(Error::Cancelled))?
         {
             let stage = self.stages.push_mut(stage);
-            return stage.fill(&names, columns, batches, &self.cancel).map(|()| (stage.name(), names));
+            return stage.fill(&names, columns, is_numbered, batches, &self.cancel).map(|()| (stage.name(), names));
         }
         self.run(format!("CREATE TABLE {TEMPORARY} ({definitions}, n bigint IDENTITY)"))?;
         self.send(
@@ -146,22 +153,12 @@ impl Open {
     }
 
     /// Moves the staged rows that `clause` picks into the table, and counts them.
-    fn publish(
-        &mut self,
-        Load { table, columns, .. }: &Load,
-        stage: &str,
-        names: &[String],
-        clause: &str,
-    ) -> Result<u64, Error> {
+    fn publish(&mut self, load: &Load, stage: &str, names: &[String], clause: &str) -> Result<u64, Error> {
+        let Load { table, columns, .. } = load;
         let (name, list) =
             (table.name.quoted(), join(columns.iter().map(|column| Quoted(&column.name).to_string()), ", "));
         let keeps_identity = columns.iter().any(|column| column.origin == Origin::Identity);
-        // The server numbers the rows in the file's order.
-        let order = if !keeps_identity && table.columns.iter().any(|column| column.origin == Origin::Identity) {
-            " ORDER BY n"
-        } else {
-            ""
-        };
+        let order = if needs_order(load) { " ORDER BY n" } else { "" };
         let [on, off] = ["ON", "OFF"]
             .map(|state| if keeps_identity { format!("SET IDENTITY_INSERT {name} {state}; ") } else { String::new() });
         let offered = if self.has_any(table, DROPS_REPEATS)? {
@@ -237,7 +234,7 @@ impl Transaction for Open {
             || (keep_nulls && defaults(columns) < defaults(&table.columns) + defaults(&table.unlisted))
             || self.has_any(table, &format!("{TRIGGERS} UNION ALL {FOREIGN_KEYS} UNION ALL {DROPS_REPEATS}"))?
         {
-            let (stage, names) = self.stage(load, batches)?;
+            let (stage, names) = self.stage(load, needs_order(load), batches)?;
             return self.publish(load, &stage, &names, "").map(drop);
         }
         // A table lock lets a heap, or an empty index, be logged minimally. It would hold a columnstore's other loads up.
@@ -251,7 +248,7 @@ impl Transaction for Open {
     }
 
     fn upsert(&mut self, load: &Load, keys: &[String], batches: Batches) -> Result<Upserted, Error> {
-        let (Load { table, columns, .. }, (stage, names)) = (load, self.stage(load, batches)?);
+        let (Load { table, columns, .. }, (stage, names)) = (load, self.stage(load, true, batches)?);
         let pairs = || columns.iter().zip(&names);
 
         // The server finds repeats, since only it knows which texts its collation holds equal.
@@ -294,7 +291,7 @@ impl Transaction for Open {
     }
 
     fn clear_below(&mut self, keys: &Load, chains: &[Vec<Link>], batches: Batches) -> Result<(), Error> {
-        let (stage, names) = self.stage(keys, batches)?;
+        let (stage, names) = self.stage(keys, false, batches)?;
         let same_key = join(
             keys.columns.iter().zip(names).map(|(column, name)| format!("t0.{} = s.{name}", Quoted(&column.name))),
             " AND ",

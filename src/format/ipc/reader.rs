@@ -119,13 +119,12 @@ fn measure(batch: ipc::RecordBatch, body: &Blob) -> Result<(u64, u64), Error> {
 /// Whether making it plain could multiply its size.
 fn repeats_nested(data: &ArrayData) -> bool {
     let values = data.child_data().last();
+    // Views may overlap a little.
+    let is_many = |entries: u128| entries > 2 * values.map_or(0, ArrayData::len) as u128 + data.len() as u128;
     let repeats = match data.data_type() {
-        DataType::ListView(_) => {
-            data.buffer::<i32>(1).iter().map(|size| *size as usize).sum::<usize>() > values.map_or(0, ArrayData::len)
-        }
+        DataType::ListView(_) => is_many(data.buffer::<i32>(1)[..data.len()].iter().map(|size| *size as u128).sum()),
         DataType::LargeListView(_) => {
-            data.buffer::<i64>(1).iter().map(|size| *size as u128).sum::<u128>()
-                > values.map_or(0, ArrayData::len) as u128
+            is_many(data.buffer::<i64>(1)[..data.len()].iter().map(|size| *size as u128).sum())
         }
         DataType::Dictionary(..) | DataType::RunEndEncoded(..) => {
             values.is_some_and(|values| values.data_type().is_nested())

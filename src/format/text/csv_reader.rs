@@ -124,7 +124,7 @@ impl CsvReader {
         let (needed, mut rows, mut empty_rows) =
             (names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1), 0, 0);
         piece.each(*syntax, |at, cells| {
-            let is_empty = cells.iter().all(|cell| cell.is_blank());
+            let is_empty = cells.iter().all(Cell::is_blank);
             if rows == span.take {
                 return Ok(false);
             } else if is_empty && !(*keeps_empty_rows && cells.len().max(1) >= needed) {
