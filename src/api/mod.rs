@@ -20,8 +20,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
-use axum::http::{HeaderName, HeaderValue, Method, header};
+use axum::http::{HeaderName, HeaderValue, Method, Version, header};
 use axum::middleware::{self, Next};
 use axum::response::{Redirect, Response};
 use axum::routing::get;
@@ -121,10 +122,15 @@ async fn identify(State(app): Shared, request: Request, next: Next) -> Response 
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     // Not the query string, whose filters hold row values.
     let span = tracing::info_span!("request", id = %id, %method, path, caller = tracing::field::Empty);
+    let has_body = request.version() <= Version::HTTP_11 && !request.body().is_end_stream();
     let mut response =
         async { problem::render(next.run(request).await, &id, &method, &path, app.keys.authorization_uri.as_deref()) }
             .instrument(span)
             .await;
     response.headers_mut().insert(REQUEST_ID, id.try_into().expect("hexadecimal is a header value"));
+    // A refusal may leave the body unread, which ends the connection. A client that is not told would use it again.
+    if has_body && response.status().as_u16() >= 400 {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
     response
 }

@@ -46,3 +46,11 @@ fn a_problems_id_is_in_the_log_and_its_values_are_not() {
     assert_contains(&service.log(), problem["request_id"].as_str().unwrap());
     assert!(!service.log().contains("hunter2"));
 }
+
+#[test]
+fn a_refused_upload_says_that_its_connection_closes() {
+    let db = Db::sqlite();
+    let service = db.serve();
+    assert_eq!(service.load("absent", b"a\n1\n").expect(404).header("connection"), "close");
+    assert_eq!(service.get("/v1/tables/absent").expect(404).header("connection"), "");
+}
