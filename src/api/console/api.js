@@ -1,6 +1,6 @@
 // Requests to the public API. Every path is relative, so that the console works behind a prefix.
 
-import { Problem } from './problem.js'
+import { Problem, UnreadableFile } from './problem.js'
 import { renewal, session } from './session.js'
 
 /** @typedef {Record<string, string | string[] | undefined>} Options one that is empty is left out */
@@ -49,7 +49,9 @@ export function broken(error) {
  */
 export async function sendAs(token, url, { body, method = body ? 'POST' : 'GET', signal } = {}) {
   const headers = { Authorization: `Bearer ${token}`, ...(body && { 'Content-Type': 'application/json' }) }
-  const answer = await fetch(url, { method, headers, body: JSON.stringify(body), signal, cache: 'no-store' }).catch(broken)
+  const answer = await fetch(url, { method, headers, body: JSON.stringify(body), signal, cache: 'no-store' }).catch(
+    broken,
+  )
   if (answer.ok) return answer
   throw Problem.of(answer.status, await answer.text().catch(broken), answer.headers.get('X-Request-Id'))
 }
@@ -102,10 +104,12 @@ export function upload(url, file, { signal, key, onSent }) {
       request.setRequestHeader('Content-Type', 'application/octet-stream')
       if (key) request.setRequestHeader('Idempotency-Key', key)
       request.upload.onprogress = (event) => onSent?.(event.loaded)
-      request.onload = () =>
-        request.status === 200
-          ? resolve(request.responseText)
-          : reject(Problem.of(request.status, request.responseText, request.getResponseHeader('X-Request-Id')))
+      request.onload = () => {
+        if (request.status === 200) return resolve(request.responseText)
+        // The file will be sent again, with the next token.
+        if (request.status === 401) onSent?.(0)
+        reject(Problem.of(request.status, request.responseText, request.getResponseHeader('X-Request-Id')))
+      }
       request.onerror = async () => reject(await whyUnsent(file))
       request.onabort = () => reject(signal.reason)
       signal.addEventListener('abort', () => request.abort())
@@ -118,7 +122,8 @@ export function upload(url, file, { signal, key, onSent }) {
  * A browser reports a file that has changed since it was chosen as a failure of the network.
  * @param {Blob} file
  */
-function whyUnsent(file) {
-  const changed = () => new Problem({ detail: 'the file has changed or cannot be read', hint: 'Choose it again.' })
-  return file.slice(0, 1).arrayBuffer().then(Problem.disconnected, changed)
-}
+const whyUnsent = (file) =>
+  file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(Problem.disconnected, () => new UnreadableFile())

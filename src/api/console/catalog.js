@@ -88,7 +88,11 @@ export function catalog(open) {
           found.length > shown && button('Show more', () => showMore(group), 'entry more'),
         ),
       )
-    fill(list, ...sections, !sections.length && note(search.value ? 'Nothing matches.' : 'There are no tables to read.'))
+    fill(
+      list,
+      ...sections,
+      !sections.length && note(search.value ? 'Nothing matches.' : 'There are no tables to read.'),
+    )
     resetStop()
   }
 

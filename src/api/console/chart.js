@@ -19,7 +19,9 @@ function measure({ format, columns, rows, first_rows: sample }) {
   /** @param {string} [json] */
   const length = (json = 'null') => (json === 'null' ? 0 : encoder.encode(textOf(json)).length)
   const scale = rows / Math.max(sample.length, 1)
-  const bytes = columns.map(({ name }) => Math.round(scale * sample.reduce((sum, row) => sum + length(row.get(name)), 0)))
+  const bytes = columns.map(({ name }) =>
+    Math.round(scale * sample.reduce((sum, row) => sum + length(row.get(name)), 0)),
+  )
   const basis = sample.length < rows ? `, estimated from the first ${count(sample.length, 'row')}` : ''
   return { bytes, caption: `The values as text${basis}.` }
 }
@@ -27,7 +29,13 @@ function measure({ format, columns, rows, first_rows: sample }) {
 /** @param {Inspection} inspection */
 export function bytesChart(inspection) {
   const { bytes, caption } = measure(inspection)
-  const [most, total] = [Math.max(1, ...bytes), Math.max(1, bytes.reduce((sum, each) => sum + each, 0))]
+  const [most, total] = [
+    Math.max(1, ...bytes),
+    Math.max(
+      1,
+      bytes.reduce((sum, each) => sum + each, 0),
+    ),
+  ]
   const bars = inspection.columns
     .map(({ name }, at) => ({ name, bytes: bytes[at] }))
     .sort((a, b) => b.bytes - a.bytes)
@@ -35,7 +43,12 @@ export function bytesChart(inspection) {
       const bar = el('span', 'bar')
       bar.style.width = `${(100 * bytes) / most}%`
       const share = el('small', '', `${Math.round((100 * bytes) / total)}%`)
-      return el('li', '', el('bdi', { title: name }, name), bar, el('span', { title: count(bytes, 'byte') }, size(bytes)), share)
+      return el('li', '', el('bdi', '', name), bar, el('span', { title: count(bytes, 'byte') }, size(bytes)), share)
     })
-  return el('div', 'stack', el('ol', { className: 'chart', tabIndex: 0, ariaLabel: 'Bytes per column' }, ...bars), note(caption))
+  return el(
+    'div',
+    'stack',
+    el('ol', { className: 'chart', tabIndex: 0, ariaLabel: 'Bytes per column' }, ...bars),
+    note(caption),
+  )
 }

@@ -57,6 +57,11 @@ export function columnPicker(columns, leftOut = []) {
     chosen,
     leftOut: () => columns.filter((_, at) => !boxes[at].checked),
     isEmpty: () => columns.length > 0 && chosen().length === 0,
-    option: () => (boxes.every((box) => box.checked) ? '' : chosen().map(({ name }) => spelled(name)).join(',')),
+    option: () =>
+      boxes.every((box) => box.checked)
+        ? ''
+        : chosen()
+            .map(({ name }) => spelled(name))
+            .join(','),
   }
 }

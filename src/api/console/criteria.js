@@ -85,7 +85,10 @@ export function criteria(columns) {
   }
   const adder = button('Add filter', add, 'small')
   const sort = select([['', 'Nothing'], ...choices(columns)])
-  const direction = select([['', 'Ascending'], ['-', 'Descending']])
+  const direction = select([
+    ['', 'Ascending'],
+    ['-', 'Descending'],
+  ])
   return {
     filters: el('div', 'stack', adder),
     fields: [field('Sort by', sort), field('Direction', direction)],

@@ -12,7 +12,10 @@ export async function offerDatabases(place) {
   /** @type {{databases: {name: string, is_default: boolean}[]}} */
   const { databases } = await json(route('databases')).catch(() => ({ databases: [] }))
   const values = databases.map(({ name, is_default }) => (is_default ? '' : name))
-  const choice = select(databases.map(({ name }, at) => [values[at], name]), { ariaLabel: 'Database' })
+  const choice = select(
+    databases.map(({ name }, at) => [values[at], name]),
+    { ariaLabel: 'Database' },
+  )
   choice.value = [session.database, ''].find((value) => values.includes(value)) ?? values[0]
   choice.onchange = () => choose(choice.value)
   fill(place, databases.length > 1 && choice)

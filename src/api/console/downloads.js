@@ -31,11 +31,19 @@ export class Downloads {
     try {
       const job = await follow(await started, (job) => bar.show(progressOf(job), job.percent))
       await saveResult(job.id)
-      const summary = el('div', { role: 'status' }, el('strong', '', `${title} is ready`), el('span', 'note', amountOf(job)))
+      const summary = el(
+        'div',
+        { role: 'status' },
+        el('strong', '', `${title} is ready`),
+        el('span', 'note', amountOf(job)),
+      )
       const again = button('Save again', () => saveResult(job.id).catch(complain), 'small')
       fill(entry, el('div', 'progress', summary, again, el('progress', { max: 100, value: 100, ariaLabel: title })))
     } catch (error) {
-      fill(entry, detailsOf(error).code === 'job_cancelled' ? note(`The export of ${title} was cancelled.`) : problemView(error))
+      fill(
+        entry,
+        detailsOf(error).code === 'job_cancelled' ? note(`The export of ${title} was cancelled.`) : problemView(error),
+      )
     }
     entry.classList.add('finished')
   }

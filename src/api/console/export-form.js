@@ -39,15 +39,21 @@ export class ExportForm {
   constructor(source, columns, downloads) {
     this.#source = source
     this.#criteria = columns && criteria(columns)
-    const download = () => this.#isComplete() && downloads.start(source.title, jobRequest(source.subject(), this.#options()))
+    const download = () =>
+      this.#isComplete() && downloads.start(source.title, jobRequest(source.subject(), this.#options()))
 
     const query = source.editor && card('Query', source.editor, el('div', 'actions', el('button', 'primary', 'Run')))
     const picking = card('Columns', this.#columns.element)
-    const rows = card('Rows', this.#criteria?.filters, el('div', 'fields', ...(this.#criteria?.fields ?? []), field('Limit', this.#limit)))
+    const rows = card(
+      'Rows',
+      this.#criteria?.filters,
+      el('div', 'fields', ...(this.#criteria?.fields ?? []), field('Limit', this.#limit)),
+    )
     const actions = el('div', 'actions', button('Download', download, 'primary'), ...this.#curl.controls)
     const file = card('File', el('div', 'fields', ...this.#file.fields), actions, downloads.element, this.#curl.code)
     const choices = el('div', 'pair', picking, el('div', 'stack', rows, file))
-    this.element = el('form', 'stack', query, choices, card('Preview', this.#preview.element))
+    const result = card('Preview', this.#preview.element)
+    this.element = el('form', 'stack', ...(query ? [query, result, choices] : [choices, result]))
 
     if (query) query.oninput = () => this.#awaitRun()
     picking.oninput = rows.oninput = () => (columns ? this.#fetchPreview(TYPING_PAUSE) : this.#redraw())
@@ -73,7 +79,12 @@ export class ExportForm {
   }
 
   #selection() {
-    return { db: this.#source.db, columns: this.#picker.option(), ...this.#criteria?.options(), limit: this.#limit.value }
+    return {
+      db: this.#source.db,
+      columns: this.#picker.option(),
+      ...this.#criteria?.options(),
+      limit: this.#limit.value,
+    }
   }
 
   #isComplete() {
@@ -106,7 +117,8 @@ export class ExportForm {
   #fetchPreview(delay = 0) {
     const isTable = Boolean(this.#criteria)
     if (isTable && this.#picker.isEmpty()) return this.#preview.show(note(NO_COLUMN))
-    if (this.element.querySelector(':invalid')) return this.#preview.show(note('Give each filter a value, and the limit a whole number.'))
+    if (this.element.querySelector(':invalid'))
+      return this.#preview.show(note('Give each filter a value, and the limit a whole number.'))
     const [subject, options] = [this.#source.subject(), isTable ? this.#selection() : { db: this.#source.db }]
     /** @param {Preview} found */
     const draw = (found) => {

@@ -4,7 +4,12 @@ import { field, fill, options, select } from './dom.js'
 
 // The first codec is the format's default.
 const FORMATS = [
-  { format: 'parquet', label: 'Parquet', extension: 'parquet', codecs: ['snappy', 'zstd', 'gzip', 'lz4', 'brotli', 'none'] },
+  {
+    format: 'parquet',
+    label: 'Parquet',
+    extension: 'parquet',
+    codecs: ['snappy', 'zstd', 'gzip', 'lz4', 'brotli', 'none'],
+  },
   { format: 'csv', label: 'CSV', extension: 'csv', codecs: ['none'] },
   { format: 'jsonl', label: 'JSON Lines', extension: 'jsonl', codecs: ['none'] },
   { format: 'arrow', label: 'Arrow', extension: 'arrows', codecs: ['none', 'zstd', 'lz4'] },

@@ -11,7 +11,11 @@ import { count } from './words.js'
 const MOST_CHARACTERS = 200
 // Control characters, and those that are invisible or turn the direction of text.
 const UNSEEN = /([\p{Cc}\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff])/u
-const ESCAPES = new Map([['\n', '\\n'], ['\r', '\\r'], ['\t', '\\t']])
+const ESCAPES = new Map([
+  ['\n', '\\n'],
+  ['\r', '\\r'],
+  ['\t', '\\t'],
+])
 
 /** @param {string} text */
 const mark = (text) => el('span', 'mark', text)
@@ -20,7 +24,8 @@ const mark = (text) => el('span', 'mark', text)
 const escaped = (char) => ESCAPES.get(char) ?? `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`
 
 /** @param {string} [type] */
-const alignment = (type = '') => (/^((tiny|small|big)?int|decimal|numeric|(small)?money|real|float)\b/.test(type) ? 'number' : '')
+const alignment = (type = '') =>
+  /^((tiny|small|big)?int|decimal|numeric|(small)?money|real|float)\b/.test(type) ? 'number' : ''
 
 /**
  * @param {string | null | undefined} text

@@ -64,8 +64,14 @@ function schema(columns) {
   ])
   const misfits = columns
     .filter(({ misfits }) => misfits)
-    .map(({ name, misfits, first_misfit }) => el('p', 'warning', `${name}: ${count(misfits, 'value')} will not fit. ${first_misfit}`))
-  return card('Schema', table('Schema', ['Name', 'Type', el('th', 'number', 'Nulls'), 'Least', 'Greatest'], rows), ...misfits)
+    .map(({ name, misfits, first_misfit }) =>
+      el('p', 'warning', `${name}: ${count(misfits, 'value')} will not fit. ${first_misfit}`),
+    )
+  return card(
+    'Schema',
+    table('Schema', ['Name', 'Type', el('th', 'number', 'Nulls'), 'Least', 'Greatest'], rows),
+    ...misfits,
+  )
 }
 
 /** @param {Inspection} inspection */
@@ -73,5 +79,10 @@ export function inspectionView(inspection) {
   const columns = inspection.columns.map(({ name, type }) => ({ name, sql_type: type }))
   const rows = inspection.first_rows.slice(0, SHOWN_ROWS)
   const first = el('details', 'card', el('summary', '', 'First rows'), grid('First rows', columns, rows))
-  return el('div', 'stack', el('div', 'pair', schema(inspection.columns), card('Bytes per column', bytesChart(inspection))), first)
+  return el(
+    'div',
+    'stack',
+    el('div', 'pair', schema(inspection.columns), card('Bytes per column', bytesChart(inspection))),
+    first,
+  )
 }

@@ -14,7 +14,8 @@ import { count, joined, moment, size } from './words.js'
 function scanOf({ scan }) {
   if (!scan) return ''
   const { files_scanned, bytes_scanned, files_skipped, bytes_skipped } = scan
-  return `Scanned ${count(files_scanned, 'file')} (${size(bytes_scanned)}), skipped ${count(files_skipped, 'file')} (${size(bytes_skipped)})`
+  const scanned = `${count(files_scanned, 'file')} (${size(bytes_scanned)})`
+  return `Scanned ${scanned}, skipped ${count(files_skipped, 'file')} (${size(bytes_skipped)})`
 }
 
 /**
@@ -27,8 +28,21 @@ export function jobRow({ id, kind, object, created }, refresh) {
   const [amount, extra] = [el('span'), el('small')]
   const actions = el('div', 'actions')
   const details = new Slot()
-  const title = el('div', 'what', el('strong', '', object), el('small', '', joined(kind.replace('_', ' '), moment(new Date(created)))))
-  const element = el('li', { className: 'job', ariaLabel: object }, title, state, el('div', 'amount', amount, bar, extra), actions, details.element)
+  const title = el(
+    'div',
+    'what',
+    el('strong', '', object),
+    el('small', '', joined(kind.replace('_', ' '), moment(new Date(created)))),
+  )
+  const element = el(
+    'li',
+    { className: 'job', ariaLabel: object },
+    title,
+    state,
+    el('div', 'amount', amount, bar, extra),
+    actions,
+    details.element,
+  )
 
   /** @param {() => Promise<unknown>} action */
   const act = (action) => details.run(action, () => void refresh())
@@ -42,7 +56,12 @@ export function jobRow({ id, kind, object, created }, refresh) {
     const toggle = button('Details', () => {
       const isOpening = toggle.ariaExpanded !== 'true'
       toggle.ariaExpanded = String(isOpening)
-      if (isOpening) details.run(() => getJob(id), (job) => job.import && reportView(job.import), note('Loading…'))
+      if (isOpening)
+        details.run(
+          () => getJob(id),
+          (job) => job.import && reportView(job.import),
+          note('Loading…'),
+        )
       else details.show()
     })
     toggle.ariaExpanded = 'false'

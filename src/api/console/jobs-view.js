@@ -20,6 +20,8 @@ export function jobsView() {
   function draw(jobs) {
     const listed = new Set(jobs.map(({ id }) => id))
     for (const [id, row] of rows) if (!listed.has(id) && rows.delete(id)) row.remove()
+    // The service lists them by their last sign of life, in which order running jobs would keep changing places.
+    jobs.sort((a, b) => Date.parse(b.created) - Date.parse(a.created) || a.id.localeCompare(b.id))
     jobs.forEach((job, at) => {
       const row = rows.get(job.id) ?? jobRow(job, refresh)
       rows.set(job.id, row)
@@ -39,7 +41,12 @@ export function jobsView() {
   }
   document.addEventListener('visibilitychange', refresh)
 
-  const heading = el('div', 'heading', el('h1', '', 'Jobs'), note('Those of this token’s caller and scopes, newest first.'))
+  const heading = el(
+    'div',
+    'heading',
+    el('h1', '', 'Jobs'),
+    note('Those of this token’s caller and scopes, newest first.'),
+  )
   status.element.classList.add('steady')
   return {
     element: el('div', 'page narrow', heading, status.element, list),

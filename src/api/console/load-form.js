@@ -56,8 +56,9 @@ export class LoadForm {
     this.element.oninput = () => this.#dropPlan()
     this.element.onsubmit = (event) => {
       event.preventDefault()
-      if (event.target === reading) this.#inspect()
-      else this.#dryRun()
+      const [slot, step] =
+        event.target === reading ? [this.#contents, this.#inspect()] : [this.#outcome, this.#dryRun()]
+      step.then(() => slot.element.scrollIntoView({ block: 'nearest' }))
     }
     const { signal } = this.#closing
     session.events.addEventListener('database', () => this.#suggestTables(), { signal })
@@ -91,7 +92,9 @@ export class LoadForm {
   #dropPlan() {
     this.#setPlan()
     if (this.isLoading) return
-    this.#outcome.show(note('Start with a dry run. It matches the columns and checks every value, and changes nothing.'))
+    this.#outcome.show(
+      note('Start with a dry run. It matches the columns and checks every value, and changes nothing.'),
+    )
     this.#curl.show(curlLine(this.#url(), '--fail-with-body', '-g', '-X', 'POST', '-T', `./${this.#file.name}`))
   }
 
@@ -123,12 +126,17 @@ export class LoadForm {
   async #inspect(suggesting) {
     let isRead = false
     this.#facts.textContent = size(this.#file.size)
-    await this.#send(this.#contents, 'Inspecting', route('inspect', { db: session.database, limit: SAMPLE_ROWS, ...this.#reading.options() }), (answer) => {
-      const inspection = readInspection(answer)
-      this.#facts.textContent = joined(size(this.#file.size), factsOf(inspection))
-      isRead = true
-      return inspectionView(inspection)
-    })
+    await this.#send(
+      this.#contents,
+      'Inspecting',
+      route('inspect', { db: session.database, limit: SAMPLE_ROWS, ...this.#reading.options() }),
+      (answer) => {
+        const inspection = readInspection(answer)
+        this.#facts.textContent = joined(size(this.#file.size), factsOf(inspection))
+        isRead = true
+        return inspectionView(inspection)
+      },
+    )
     await suggesting
     const isWanted = isRead && !this.#plan && !this.isLoading && !this.#closing.signal.aborted
     if (isWanted && this.#file.size <= SMALL_FILE && this.#form.checkValidity()) this.#dryRun()
@@ -137,7 +145,7 @@ export class LoadForm {
   #dryRun() {
     const url = this.#url()
     this.#setPlan()
-    this.#send(this.#outcome, 'Dry run', this.#url({ dry_run: 'true' }), (answer) => {
+    return this.#send(this.#outcome, 'Dry run', this.#url({ dry_run: 'true' }), (answer) => {
       const dryRun = JSON.parse(answer)
       this.#setPlan({ url, file: this.#file, dryRun })
       return reportView(dryRun)
@@ -149,7 +157,11 @@ export class LoadForm {
     if (!plan || (plan.dryRun.mode === 'replace' && !(await mayReplace(plan)))) return
     const { element, outcome } = startLoad(plan)
     this.#setLoading(true)
-    const showing = this.#outcome.run(() => outcome, (report) => (report ? reportView(report) : note('The load was cancelled, and changed nothing.')), element)
+    const showing = this.#outcome.run(
+      () => outcome,
+      (report) => (report ? reportView(report) : note('The load was cancelled, and changed nothing.')),
+      element,
+    )
     focusOn(this.#outcome.element)
     // A load that did not end well can be tried again under its key, unless the commit may have taken effect.
     const isSpent = await outcome.then(Boolean, (error) => detailsOf(error).code === 'outcome_unknown')
@@ -170,6 +182,7 @@ export class LoadForm {
 /** @param {Plan} plan */
 function mayReplace({ file, dryRun: { table, rows } }) {
   const place = session.database ? `${table} in ${session.database}` : table
-  const consequence = `Every row of ${place} will be deleted, and ${count(rows, 'row')} from ${file.name} loaded instead. This cannot be undone.`
+  const replacement = `${count(rows, 'row')} from ${file.name}`
+  const consequence = `Every row of ${place} will be deleted, and ${replacement} loaded instead. This cannot be undone.`
   return confirmed(`Replace ${table}?`, consequence, 'Replace')
 }

@@ -2,7 +2,7 @@
 
 import { upload } from './api.js'
 import { cancelJob, follow, getJob, isOver, listJobs, progressOf } from './job.js'
-import { Problem, detailsOf } from './problem.js'
+import { Problem, UnreadableFile, detailsOf } from './problem.js'
 import { progress } from './progress.js'
 import { pause } from './slot.js'
 
@@ -39,7 +39,10 @@ async function firstAttempt(signal) {
 async function candidates({ file, dryRun: { table, mode }, attempt }) {
   return (await listJobs())
     .filter(({ id, state }) => attempt && !attempt.earlier.has(id) && !['failed', 'cancelled', 'lost'].includes(state))
-    .filter(({ kind, object, bytes }) => kind === 'import' && object === `${table} (${mode})` && [0, file.size].includes(bytes))
+    .filter(
+      ({ kind, object, bytes }) =>
+        kind === 'import' && object === `${table} (${mode})` && [0, file.size].includes(bytes),
+    )
 }
 
 /**
@@ -108,9 +111,8 @@ export function startLoad(plan) {
   /** @param {unknown} error */
   function failed(error) {
     const details = detailsOf(error)
-    if (!details.code) throw isSent ? new Problem({ ...details, hint: LOST_HINT }) : error
-    if (details.code !== 'job_cancelled') throw error
-    return null
+    if (details.code === 'job_cancelled') return null
+    throw details.code || error instanceof UnreadableFile ? error : new Problem({ ...details, hint: LOST_HINT })
   }
   return { element: bar.element, outcome: send().catch(failed) }
 }

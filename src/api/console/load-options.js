@@ -21,7 +21,9 @@ const MODES = new Map([
 function valuesOf(controls) {
   /** @param {Controls[string]} control */
   const isSet = (control) => !control.disabled && !control.matches('[type=checkbox]:not(:checked)')
-  return Object.fromEntries(Object.entries(controls).map(([name, control]) => [name, isSet(control) ? control.value : '']))
+  return Object.fromEntries(
+    Object.entries(controls).map(([name, control]) => [name, isSet(control) ? control.value : '']),
+  )
 }
 
 /**
@@ -30,14 +32,17 @@ function valuesOf(controls) {
  * @param {Controls} controls
  */
 function more(title, controls) {
-  const fields = Object.entries(controls).map(([name, control]) =>
-    control.type === 'checkbox' ? el('label', 'check', control, `${name}=${control.value}`) : field(name, control),
+  const named = Object.entries(controls)
+  const fields = named.map(([name, control]) => control.type !== 'checkbox' && field(name, control))
+  const flags = named.map(
+    ([name, control]) => control.type === 'checkbox' && el('label', 'check', control, `${name}=${control.value}`),
   )
-  return el('details', '', el('summary', '', title), el('div', 'fields', ...fields))
+  return el('details', '', el('summary', '', title), el('div', 'fields', ...fields), el('div', 'fields', ...flags))
 }
 
 /** @param {string[]} values */
-const detectedOr = (...values) => select([['', 'Detect'], ...values.map((value) => /** @type {[string, string]} */ ([value, value]))])
+const detectedOr = (...values) =>
+  select([['', 'Detect'], ...values.map((value) => /** @type {[string, string]} */ ([value, value]))])
 
 /** @param {string} value */
 const flag = (value) => el('input', { type: 'checkbox', value })
@@ -62,7 +67,11 @@ export function readingOptions() {
 
 /** @param {string} fileName */
 export function targetOptions(fileName) {
-  const stem = fileName.replace(/\.[^.]*$/, '').match(/[\p{L}\p{N}_]+/gu)?.join('_') ?? ''
+  const stem =
+    fileName
+      .replace(/\.[^.]*$/, '')
+      .match(/[\p{L}\p{N}_]+/gu)
+      ?.join('_') ?? ''
   const table = input({ required: true, value: stem })
   const known = el('datalist', { id: 'tables' })
   table.setAttribute('list', known.id)

@@ -5,7 +5,13 @@ import { LoadForm } from './load-form.js'
 
 export function loadView() {
   const chooser = el('input', { type: 'file', className: 'unseen' })
-  const zone = el('label', 'drop', chooser, el('strong', '', 'Drop a file, or choose one'), note('Parquet, CSV, JSON or Arrow'))
+  const zone = el(
+    'label',
+    'drop',
+    chooser,
+    el('strong', '', 'Drop a file, or choose one'),
+    note('Parquet, CSV, JSON or Arrow'),
+  )
   const refusal = el('div', { className: 'slot', role: 'status' })
   const page = el('div', 'slot')
   /** @type {LoadForm | undefined} */
@@ -13,7 +19,8 @@ export function loadView() {
 
   /** @param {File} file */
   function open(file) {
-    if (form?.isLoading) return fill(refusal, el('p', 'warning', `${file.name} was not opened, because a load was running.`))
+    if (form?.isLoading)
+      return fill(refusal, el('p', 'warning', `${file.name} was not opened, because a load was running.`))
     form?.close()
     form = new LoadForm(file)
     zone.classList.add('compact')

@@ -20,7 +20,11 @@ async function start() {
   session.events.addEventListener('token', () => offerDatabases(part('#database')))
 
   const [load, jobs] = [loadView(), jobsView()]
-  const views = new Map([['#export', exportView()], ['#load', load.element], ['#jobs', jobs.element]])
+  const views = new Map([
+    ['#export', exportView()],
+    ['#load', load.element],
+    ['#jobs', jobs.element],
+  ])
   const showView = () => {
     const current = views.has(location.hash) ? location.hash : '#export'
     views.forEach((view, hash) => (view.hidden = hash !== current))

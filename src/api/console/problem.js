@@ -43,6 +43,13 @@ export class Problem extends Error {
   }
 }
 
+/** The browser could not read a file, and so sent none. */
+export class UnreadableFile extends Problem {
+  constructor() {
+    super({ detail: 'the file has changed or cannot be read', hint: 'Choose it again.' })
+  }
+}
+
 /**
  * @param {unknown} error
  * @returns {Details}

@@ -33,6 +33,8 @@ export function progress(label, cancel) {
    * @param {Blob} file
    */
   const showSent = (bytes, file) =>
-    bytes < file.size ? show(`Sent ${size(bytes)} of ${size(file.size)}`, (100 * bytes) / file.size) : show('Reading the file…')
+    bytes < file.size
+      ? show(`Sent ${size(bytes)} of ${size(file.size)}`, (100 * bytes) / file.size)
+      : show('Reading the file…')
   return { element: el('div', 'progress', line, button('Cancel', cancel, 'small'), bar), show, showSent }
 }

@@ -39,13 +39,31 @@ function matching({ table: name, columns, skipped }) {
 function rejectsView({ rejected = 0, rejects = [], rejects_url, dry_run }) {
   const id = rejects_url?.match(/\/jobs\/(\w+)\/result/)?.[1]
   const saving = new Slot()
-  const rows = rejects.map(({ row, column, reason }) => [el('td', 'number', digits(row)), column, el('td', 'prose', reason)])
+  const rows = rejects.map(({ row, column, reason }) => [
+    el('td', 'number', digits(row)),
+    column,
+    el('td', 'prose', reason),
+  ])
   return el(
     'div',
     'stack',
     el('p', 'warning', `${count(rejected, 'row')} ${dry_run ? 'would be ' : ''}rejected.`),
     table('Rejects', [el('th', 'number', 'Row'), 'Column', 'Reason'], rows),
-    id && el('div', 'actions', button('Download rejects', () => saving.run(() => saveResult(id), () => null), 'small'), note('All of them, as Parquet.')),
+    id &&
+      el(
+        'div',
+        'actions',
+        button(
+          'Download rejects',
+          () =>
+            saving.run(
+              () => saveResult(id),
+              () => null,
+            ),
+          'small',
+        ),
+        note('All of them, as Parquet.'),
+      ),
     saving.element,
   )
 }

@@ -7,7 +7,9 @@
  */
 export function rove(list, selector) {
   const controls = () =>
-    /** @type {HTMLElement[]} */ ([...list.querySelectorAll(selector)]).filter((control) => !control.closest('tr[hidden]'))
+    /** @type {HTMLElement[]} */ ([...list.querySelectorAll(selector)]).filter(
+      (control) => !control.closest('tr[hidden]'),
+    )
   /** @param {Element | null} stop */
   const stopAt = (stop) => controls().forEach((control) => (control.tabIndex = control === stop ? 0 : -1))
 

@@ -17,7 +17,10 @@ import { moment } from './words.js'
 async function checked(pasted, signal) {
   const token = pasted.replace(/^\s*Bearer\s/i, '').replace(/\s/g, '')
   if (!/^[!-~]+$/.test(token)) {
-    throw new Problem({ detail: 'this is not a token', hint: 'A token is three runs of letters and digits, with dots between.' })
+    throw new Problem({
+      detail: 'this is not a token',
+      hint: 'A token is three runs of letters and digits, with dots between.',
+    })
   }
   // Listing jobs needs no scope. If the service fails for another reason, the token has passed.
   await sendAs(token, route('jobs'), { signal }).catch((error) => {
@@ -39,13 +42,22 @@ function tokenForm(problem, ...buttons) {
   const form = el('form', 'stack', field('Token', token), outcome.element, actions)
   form.onsubmit = (event) => {
     event.preventDefault()
-    outcome.run((signal) => checked(token.value, signal), (accepted) => void signIn(accepted))
+    outcome.run(
+      (signal) => checked(token.value, signal),
+      (accepted) => void signIn(accepted),
+    )
   }
   return form
 }
 
 export function signInView() {
-  const how = el('p', 'note', 'Paste a token from your identity provider, or from ', el('code', '', 'parqway token'), '.')
+  const how = el(
+    'p',
+    'note',
+    'Paste a token from your identity provider, or from ',
+    el('code', '', 'parqway token'),
+    '.',
+  )
   const keeping = note('It is kept in this tab only, until you close it or sign out.')
   return el('div', 'card welcome', el('h1', '', 'Connect'), how, tokenForm(null), keeping)
 }

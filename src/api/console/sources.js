@@ -16,7 +16,7 @@ import { count, joined } from './words.js'
  * @property {string} about
  * @property {string} db
  * @property {() => Subject} subject
- * @property {(signal: AbortSignal) => Promise<{columns: Column[]}>} [describe] a table's. A query's columns come with its rows.
+ * @property {(signal: AbortSignal) => Promise<{columns: Column[]}>} [describe] only a table's are known before its rows
  * @property {HTMLElement} [editor] what a query needs before it can run
  * @property {boolean} runsAtOnce
  */
@@ -43,7 +43,9 @@ export function tableSource(entry) {
  * @returns {Source}
  */
 export function querySource({ name, description, params }) {
-  const inputs = params.map(({ required, default: value }) => input({ required, placeholder: required ? '' : (value ?? 'NULL') }))
+  const inputs = params.map(({ required, default: value }) =>
+    input({ required, placeholder: required ? '' : (value ?? 'NULL') }),
+  )
   const fields = params.map(({ name, sql_type, required, description }, at) =>
     field(name, inputs[at], joined(sql_type, required && 'required', description)),
   )

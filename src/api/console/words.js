@@ -13,7 +13,7 @@ export const count = (number, noun) => `${digits(number)} ${noun}${number === 1 
 export function size(bytes) {
   const units = ['B', 'kB', 'MB', 'GB', 'TB']
   const power = units.findIndex((_, power) => bytes < 999.95 * 1000 ** power || power === units.length - 1)
-  return `${(bytes / 1000 ** power).toFixed(power && 1)} ${units[power]}`
+  return `${(bytes / 1000 ** power).toFixed(power && 1)}\u00a0${units[power]}`
 }
 
 /** @param {Date} date */
