@@ -12,6 +12,7 @@ from . import (
     database,
     features,
     jobs,
+    lake,
     latency,
     markdown,
     options,
@@ -65,7 +66,7 @@ def show(section: str) -> None:
 
 
 def benchmark(plan: Plan, parts: list[str], tables: list[Table]) -> None:
-    show(markdown.setting(plan.server))
+    show(markdown.setting(None if parts == ["lake"] else plan.server))
     problems = against_peers(plan, parts, tables)
     if "jobs" in parts:
         for table in tables:
@@ -79,20 +80,24 @@ def benchmark(plan: Plan, parts: list[str], tables: list[Table]) -> None:
         for section in COMPARISONS[part](plan):
             show(section.render())
             problems += section.problems
+    if "lake" in parts:
+        for text in lake.run(plan):
+            show(text)
     if problems:
         raise Failure("\n".join(problems))
 
 
 def main(chosen: argparse.Namespace) -> None:
-    server = Server.parse(os.environ.get("PARQWAY_BENCH_DATABASE_URL", ""))
+    url = os.environ.get("PARQWAY_BENCH_DATABASE_URL", "")
     tables = [TABLES[name] for name in chosen.tables]
     if chosen.proxy:
+        server = Server.parse(url)
         for table in tables:
             database.provide(server, table)
         serve_proxies(server, chosen.proxy)
     else:
         binary = chosen.binary.resolve()
-        plan = Plan(server, binary, chosen.clients, chosen.modes, chosen.repeat, chosen.scale)
+        plan = Plan(url, binary, chosen.clients, chosen.modes, chosen.repeat, chosen.scale)
         benchmark(plan, chosen.parts, [plan.scaled(table) for table in tables])
 
 

@@ -7,6 +7,7 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 from . import service
 from .markdown import table as markdown_table
@@ -19,16 +20,24 @@ WARM_UPS, RUNS = 2, 3
 POLL_SECONDS = 0.02
 
 
-def job(parqway: service.Service, table: Table) -> None:
-    to = {"store": "local", "path": "job.parquet", "overwrite": True}
-    body = json.dumps({"export": {"table": table.name}, "to": to})
+def finished(parqway: service.Service, request: dict[str, object]) -> dict[str, Any]:
+    """Runs a job, and returns its last answer."""
+    body = json.dumps(request)
     with closing(HTTPConnection(parqway.address)) as connection:
         connection.request("POST", "/v1/jobs", body, {"Authorization": parqway.authorization})
         while (response := connection.getresponse()).status == 202:
             response.read()
             time.sleep(POLL_SECONDS)
             connection.request("GET", response.headers["Location"])
-        answer = json.load(response)
+        answer: dict[str, Any] = json.load(response)
+    if response.status != 200:
+        raise parqway.failure(f"a job ended with {answer}")
+    return answer
+
+
+def job(parqway: service.Service, table: Table) -> None:
+    to = {"store": "local", "path": "job.parquet", "overwrite": True}
+    answer = finished(parqway, {"export": {"table": table.name}, "to": to})
     if answer.get("rows") != table.rows:
         raise parqway.failure(f"a job ended with {answer}")
 

@@ -34,17 +34,18 @@ def milliseconds(count: float) -> str:
     return f"{count * 1000:.2f} ms"
 
 
-def setting(server: Server) -> str:
+def setting(server: Server | None) -> str:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     cores = len(psutil.Process().cpu_affinity())
     memory = psutil.virtual_memory().total / 2**30
     hardware = f"{models[0] if models else platform.machine()}, {cores} CPUs, {memory:.0f} GiB"
-    return "## Setting\n\n" + table(
-        ["part", "in this run"],
-        [
-            ["hardware", hardware],
-            ["system", f"{platform.platform()}, Python {platform.python_version()}"],
+    rows = [
+        ["hardware", hardware],
+        ["system", f"{platform.platform()}, Python {platform.python_version()}"],
+    ]
+    if server:
+        rows += [
             ["server", str(database.scalar(server, "SELECT @@VERSION"))],
             ["direct connections", f"to {server.host}, {'with' if server.encrypt else 'no'} TLS"],
-        ],
-    )
+        ]
+    return "## Setting\n\n" + table(["part", "in this run"], rows)

@@ -14,7 +14,8 @@ Times parqway and its peers as they move tables between SQL Server and Parquet.
 PARQWAY_BENCH_DATABASE_URL names the server, as an ADO connection string with a SQL login. Give it
 a database of its own: a benchmark table with the wrong row count is dropped and loaded again, and
 imports replace tables named TABLE_copy and orders*. Input files stay in benches/.inputs, about
-9 GB. --tables is for export, import and jobs: the other parts have their own.
+9 GB. --tables is for export, import and jobs: the other parts have their own. The part lake
+needs no server, and a parqway with the feature lake.
 Needs Linux, curl, openssl, unixODBC, FreeTDS's programs, and odbc2parquet to time that peer.
 Progress goes to stderr, and the Markdown report to stdout."""
 

@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -34,9 +35,13 @@ class Peer:
 
     def run(self, function: str, *arguments: object) -> Cost:
         """Calls a function of the peer's module in a new process, so the peak is its alone."""
+        return self.run_each(function, [arguments])[0]
+
+    def run_each(self, function: str, calls: Sequence[Sequence[object]]) -> list[Cost]:
+        """Several calls in one new process, so the later ones find it warm."""
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
             try:
-                return worker.submit(self.measure, function, *arguments).result()
+                return [worker.submit(self.measure, function, *call).result() for call in calls]
             except Exception as error:
                 raise Failure(str(error)) from error
 

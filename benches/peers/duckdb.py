@@ -11,3 +11,8 @@ def convert(file: Path, into: Path) -> None:
     """Each format is told from its file's extension, and Parquet is snappy by default."""
     source, target = (str(path).replace("'", "''") for path in (file, into))
     CONNECTION.execute(f"COPY (FROM '{source}') TO '{target}'")
+
+
+def copy(sql: str, into: Path) -> None:
+    target = str(into).replace("'", "''")
+    CONNECTION.execute(f"COPY ({sql}) TO '{target}' (FORMAT parquet, COMPRESSION snappy)")
