@@ -7,7 +7,7 @@ WORKDIR /build
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/build/target \
-    cargo build --release --locked \
+    cargo build --release --locked --features lake \
     && strip -o /usr/local/bin/parqway target/release/parqway
 
 FROM debian:trixie-slim

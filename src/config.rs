@@ -72,6 +72,10 @@ struct Database {
     url: Option<Secret>,
     query_url: Option<Secret>,
     max_connections: Option<NonZeroUsize>,
+    /// A lake has this and any `prefix`, or a `url` of `lake:FOLDER`.
+    store: Option<String>,
+    prefix: Option<String>,
+    tables: BTreeMap<String, engine::NamedTable>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -156,7 +160,11 @@ impl Config {
     }
 
     pub fn stores(&self) -> Result<BTreeMap<String, store::Store>> {
-        let open = |name: &str, Store { folder, url, options }: &Store| {
+        self.stores.keys().map(|name| Ok((name.clone(), self.store(name)?))).collect()
+    }
+
+    fn store(&self, name: &str) -> Result<store::Store> {
+        let open = |Store { folder, url, options }: &Store| {
             let option = |(key, value): (&String, _)| Ok((key.clone(), self.secret(value)?.unwrap_or_default()));
             let settings = match (folder, url) {
                 (Some(folder), None) if options.is_empty() => store::Settings::Folder(self.folder.join(folder)),
@@ -167,10 +175,8 @@ impl Config {
             };
             store::Store::open(name, &settings)
         };
-        self.stores
-            .iter()
-            .map(|(name, store)| Ok((name.clone(), open(name, store).with_context(|| format!("store `{name}`"))?)))
-            .collect()
+        open(self.stores.get(name).with_context(|| format!("there is no store `{name}`"))?)
+            .with_context(|| format!("store `{name}`"))
     }
 
     pub fn databases(&self) -> Result<BTreeMap<String, engine::Settings>> {
@@ -184,35 +190,55 @@ impl Config {
         if databases.is_empty() {
             return Ok(self.only(EMBEDDED_URL.to_owned()));
         }
-        let settings = |database: &Database| {
-            Ok::<_, anyhow::Error>(engine::Settings {
-                url: self
-                    .secret(&database.url)?
-                    .context("it has no `url` (PARQWAY_DATABASE_URL for the default database)")?,
-                query_url: self.secret(&database.query_url)?,
-                max_connections: database.max_connections.map_or(MAX_CONNECTIONS, NonZeroUsize::get),
-                lock_wait: self.limits.lock_wait,
-            })
+        let settings = |(name, database): (String, Database)| {
+            self.database(database).with_context(|| format!("database `{name}`")).map(|settings| (name, settings))
         };
-        databases
-            .iter()
-            .map(|(name, database)| {
-                Ok((name.clone(), settings(database).with_context(|| format!("database `{name}`"))?))
-            })
-            .collect()
+        databases.into_iter().map(settings).collect()
+    }
+
+    fn database(
+        &self,
+        Database { url, query_url, max_connections, store, prefix, tables }: Database,
+    ) -> Result<engine::Settings> {
+        let (url, query_url) = (self.secret(&url)?, self.secret(&query_url)?);
+        let store = match (url.as_deref().map(|url| url.strip_prefix("lake:").ok_or(url)), store, prefix) {
+            (Some(Err(url)), None, None) => {
+                ensure!(tables.is_empty(), "`tables` is for a lake");
+                return Ok(self.sql(url.to_owned(), query_url, max_connections));
+            }
+            (Some(Ok(folder)), None, None) => {
+                ensure!(Path::new(folder).is_dir(), "there is no folder `{folder}`");
+                store::Store::open("lake", &store::Settings::Folder(folder.into()))?
+            }
+            (None, Some(name), prefix) => {
+                let store = self.store(&name)?;
+                prefix.map(|prefix| store.place(&prefix)).transpose()?.map_or(store, |place| place.as_store())
+            }
+            (None, None, _) => bail!("it has no `url` (PARQWAY_DATABASE_URL for the default database)"),
+            _ => bail!("it has either `url`, or `store` and any `prefix`"),
+        };
+        ensure!(
+            query_url.is_none() && max_connections.is_none(),
+            "a lake takes no query login and no `max_connections`"
+        );
+        let transfer::Limits { lake_memory_bytes, spool_bytes, page_bytes, .. } = self.limits;
+        let (memory_bytes, page_bytes) = (lake_memory_bytes.0 as usize, page_bytes.0 as usize);
+        Ok(engine::Settings::Lake(engine::LakeSettings {
+            store,
+            tables,
+            memory_bytes,
+            spill_bytes: spool_bytes.0,
+            page_bytes,
+        }))
+    }
+
+    fn sql(&self, url: String, query_url: Option<String>, max_connections: Option<NonZeroUsize>) -> engine::Settings {
+        let max_connections = max_connections.map_or(MAX_CONNECTIONS, NonZeroUsize::get);
+        engine::Settings::Sql(engine::SqlSettings { url, query_url, max_connections, lock_wait: self.limits.lock_wait })
     }
 
     /// One default database, and no others.
     pub fn only(&self, url: String) -> BTreeMap<String, engine::Settings> {
-        [(
-            DEFAULT_DATABASE.to_owned(),
-            engine::Settings {
-                url,
-                query_url: None,
-                max_connections: MAX_CONNECTIONS,
-                lock_wait: self.limits.lock_wait,
-            },
-        )]
-        .into()
+        [(DEFAULT_DATABASE.to_owned(), self.sql(url, None, None))].into()
     }
 }

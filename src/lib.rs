@@ -1,7 +1,7 @@
 //! parqway moves tables between SQL Server and Parquet over HTTP.
 //!
 //! Every request is source -> Arrow batches -> sink. A module imports only from those after it:
-//! `cli` and `config`; `api`; `jobs`; `transfer`; `engine`, `format`, `store` and `auth`; `table`.
+//! `cli` and `config`; `api`; `jobs`; `transfer`; `engine`; `format`, `store` and `auth`; `table`.
 //! The HTTP API and the command line are the stable interfaces, and this library is not.
 
 // The driver nests its futures deeply.

@@ -88,6 +88,24 @@ impl From<engine::Error> for Problem {
         use engine::Error::*;
         let (code, hint) = match error {
             Value(error) => return error.into(),
+            Store(error) => return error.into(),
+            #[cfg(feature = "lake")]
+            File(name, error) => {
+                let mut problem = Self::from(*error);
+                problem.0.detail = format!("{name}: {}", problem.0.detail);
+                if problem.0.hint.contains('=') {
+                    problem.0.hint += " A lake's table takes its options in parqway.toml.";
+                }
+                return problem;
+            }
+            #[cfg(feature = "lake")]
+            ReadOnly => {
+                (Code::PermissionDenied, "Name another database in `db`. A job can export to the lake's store.")
+            }
+            #[cfg(feature = "lake")]
+            TooLarge(_) => {
+                (Code::SqlError, "Ask for less, or raise `lake_memory_bytes` or `spool_bytes` under [limits].")
+            }
             RepeatedKey { keys, first, second } => {
                 let misfit = table::Misfit::new(
                     format!("row {first} has the same key"),
@@ -192,6 +210,11 @@ impl From<store::Error> for Problem {
             }
             store::Error::Exists(_) => (Code::FileExists, r#"Use another path, or add "overwrite": true to `to`."#),
             store::Error::NotFound(_) => (Code::UnknownFile, "Paths are case-sensitive, and a * stands for one level."),
+            store::Error::Invalid { hint, .. } => (Code::InvalidFile, hint),
+            #[cfg(feature = "lake")]
+            store::Error::Unsupported(_) => {
+                (Code::UnsupportedFile, "Copy the table with its own writer, without that feature.")
+            }
             store::Error::Failed(_) => (Code::StoreFailed, "`parqway check` tries each store."),
         };
         Self::new(code, error, hint)

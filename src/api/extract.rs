@@ -141,6 +141,10 @@ impl Options {
         Intake::new(self.take()?, self.take()?, self.take()?)
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.given.extend(more.given);
+    }
+
     pub fn finish(self) -> Result<(), table::Error> {
         match self.given.first() {
             Some((name, _)) => Err(table::Error::option(

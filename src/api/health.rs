@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 
 use super::Shared;
 use super::problem::{Code, Problem};
+use super::respond::File;
 use crate::auth::{Caller, Scope};
 
 #[derive(Serialize, ToSchema)]
@@ -49,7 +50,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 /// Metrics for Prometheus
 #[utoipa::path(get, path = "/metrics", operation_id = "get_metrics", tag = "probes", security(("token" = ["metrics"])),
-    responses((status = OK, description = "Transfers, pools, queues and spool.", body = String, content_type = OPEN_METRICS)))]
+    responses((status = OK, description = "Transfers, pools, queues and spool.", body = inline(File), content_type = OPEN_METRICS)))]
 pub async fn metrics(State(app): Shared, caller: Caller) -> Result<impl IntoResponse, Problem> {
     caller.require(Scope::Metrics)?;
     Ok(([(CONTENT_TYPE, OPEN_METRICS)], app.transfers.report(app.databases.iter())))

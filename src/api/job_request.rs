@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::HeaderMap;
+use futures_util::future::Either;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::extract::Options;
+use super::job_schema::{JobExport, JobImport, JobSource, JobTarget};
 use super::plan::{self, QueryRequest};
 use super::problem::{Code, Problem};
 use super::{App, upload};
@@ -19,7 +21,7 @@ use crate::format::{Blob, Format};
 use crate::jobs::{self, Failure, Jobs, Outcome, Record, Spec, Target};
 use crate::store::Place;
 use crate::table::{self, Quoted, TableName};
-use crate::transfer::{self, Destination, FolderOptions, Import, Input, Origin, Ticket};
+use crate::transfer::{self, Destination, Export, FolderOptions, Import, Input, Origin, Ticket};
 
 pub const HINT: &str = r#"Send {"export": {"table": "sales"}} or {"import": {"table": "sales"}, "from": {"store": "lake", "path": "in/*.parquet"}}."#;
 
@@ -30,17 +32,13 @@ type Words = BTreeMap<String, Box<RawValue>>;
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"export": {"table": "sales", "compression": "zstd"}}))]
 pub struct JobRequest {
-    /// `table`, `query` or `sql`, any `params`, and the export's options.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    #[schema(value_type = JobExport, required = false)]
     export: Option<Words>,
-    /// `store` and `path`, and any of `overwrite`, `partition_by` and `max_file_bytes`.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    #[schema(value_type = JobTarget, required = false)]
     to: Option<Words>,
-    /// `table`, and the import's options.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    #[schema(value_type = JobImport, required = false)]
     import: Option<Words>,
-    /// `store` and `path`, which is a file, a folder or a wildcard, and any `file_column`.
-    #[schema(value_type = Option<BTreeMap<String, Value>>)]
+    #[schema(value_type = JobSource, required = false)]
     from: Option<Words>,
 }
 
@@ -53,6 +51,7 @@ fn options(words: impl IntoIterator<Item = (String, Box<RawValue>)>) -> Options 
     let mut pairs = Vec::new();
     for (name, json) in words.into_iter().filter(|(_, json)| json.get() != "null") {
         match serde_json::from_str::<Vec<String>>(json.get()) {
+            Ok(items) if items.is_empty() => {}
             Ok(filters) if name == "filter" => pairs.extend(filters.into_iter().map(|filter| (name.clone(), filter))),
             Ok(items) if matches!(name.as_str(), "order" | "rename") => pairs.push((name, items.join(","))),
             Ok(names) if names == ["*"] => pairs.push((name, "*".to_owned())),
@@ -76,6 +75,23 @@ fn place(app: &App, caller: &Caller, scope: Scope, words: &mut Options) -> Resul
         table::Error::option(format!("there is no store `{store}`"), format!("The stores are [{}].", names.join(", ")))
     };
     Ok(app.jobs.stores.get(&store).ok_or_else(unknown)?.place(&path)?)
+}
+
+async fn export(app: &App, caller: &Caller, mut words: Words, preferred: Option<Format>) -> Result<Export, Problem> {
+    let params = words.remove("params").map(|json| serde_json::from_str::<Option<Words>>(json.get()));
+    let params = params.transpose().map_err(|_| malformed("`params` is an object"))?.flatten();
+    let (sql_params, own_params) = if words.contains_key("sql") { (params, None) } else { (None, params) };
+    let mut options = options(words);
+    options.preferred = preferred;
+    let source = [options.take_one("table")?, options.take_one("query")?, options.take_one("sql")?];
+    // Only now, since a named query's parameter may have one of those names.
+    options.extend(self::options(own_params.into_iter().flatten()));
+    match source {
+        [Some(table), None, None] => plan::table_export(app, caller, &TableName::parse(&table)?, options).await,
+        [None, Some(name), None] => plan::named_export(app, caller, &name, options),
+        [None, None, Some(sql)] => plan::sql_export(app, caller, QueryRequest { sql, params: sql_params }, options),
+        _ => Err(malformed("an export takes one of `table`, `query` and `sql`")),
+    }
 }
 
 fn failure(error: transfer::Error) -> Failure {
@@ -112,10 +128,9 @@ async fn start_upload(app: &App, spec: Spec, import: Import, blob: Blob, ticket:
 
 impl JobRequest {
     pub async fn start(self, app: &App, caller: &Caller, key: Option<Vec<u8>>) -> Result<Record, Problem> {
-        caller
-            .require(Scope::Read)
-            .or_else(|_| caller.require(Scope::Write))
-            .or_else(|_| caller.require(Scope::Query))?;
+        if caller.require(Scope::Query).is_err() && caller.require(Scope::Write).is_err() {
+            caller.require(Scope::Read)?;
+        }
         let spelled = serde_json::json!([&self.export, &self.to, &self.import, &self.from]).to_string();
         let (fingerprint, (id, earlier)) =
             (jobs::hash(&[spelled.as_bytes()]), app.jobs.recall(caller, key.as_deref()).await?);
@@ -127,38 +142,22 @@ impl JobRequest {
             async move { transfers.take_turn(&caller, work, &mut false).await }
         };
         match self {
-            Self { export: Some(mut words), to, import: None, from: None } => {
-                let (has_target, params) = (
-                    to.is_some(),
-                    words.remove("params").map(|json| serde_json::from_str::<Option<Words>>(json.get())),
-                );
-                let params = params.transpose().map_err(|_| malformed("`params` is an object"))?.flatten();
-                let is_sql = words.contains_key("sql");
-                let (sql_params, own_params) = if is_sql { (params, None) } else { (None, params) };
-                let mut options = options(words.into_iter().chain(to.into_iter().chain(own_params).flatten()));
-                let to = has_target
-                    .then(|| {
-                        Ok::<_, Problem>((
-                            place(app, caller, Scope::Write, &mut options)?,
-                            options.take::<FolderOptions>()?,
-                        ))
-                    })
-                    .transpose()?;
-                let extension = to.as_ref().and_then(|(place, _)| place.path.extension());
-                options.preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
-                let export = match [options.take_one("table")?, options.take_one("query")?, options.take_one("sql")?] {
-                    [Some(table), None, None] => {
-                        plan::table_export(app, caller, &TableName::parse(&table)?, options).await?
-                    }
-                    [None, Some(name), None] => plan::named_export(app, caller, &name, options)?,
-                    [None, None, Some(sql)] => {
-                        plan::sql_export(app, caller, QueryRequest { sql, params: sql_params }, options)?
-                    }
-                    _ => return Err(malformed("`export` takes one of `table`, `query` and `sql`")),
-                };
-                let to = to.map(|(place, options)| Destination { place, options });
+            Self { export: Some(words), to, import: None, from: None } => {
+                let to = to.map(|words| {
+                    let mut options = options(words);
+                    let to = Destination {
+                        place: place(app, caller, Scope::Write, &mut options)?,
+                        options: options.take()?,
+                    };
+                    Ok::<_, Problem>((to, options))
+                });
+                let (to, more) = to.transpose()?.unzip();
+                let extension = to.as_ref().and_then(|to| to.place.path.extension());
+                let preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
+                more.map(Options::finish).transpose()?;
+                let export = export(app, caller, words, preferred).await?;
                 if let Some(to) = &to {
-                    to.check().await?;
+                    to.check(&export).await?;
                 }
                 let target = |to: &Destination| Target {
                     store: to.place.store.name.clone(),
@@ -186,15 +185,38 @@ impl JobRequest {
                 Ok(app.jobs.start(spec, turn, run).await?)
             }
             Self { export: None, to: None, import: Some(words), from: Some(from) } => {
-                let mut options = options(words.into_iter().chain(from));
-                let origin = Origin { place: place(app, caller, Scope::Read, &mut options)?, options: options.take()? };
+                let (source, mut options) = match ["table", "query", "sql"].iter().any(|word| from.contains_key(*word))
+                {
+                    true => (Either::Left(export(app, caller, from, None).await?), options(words)),
+                    false => {
+                        let mut options = options(words.into_iter().chain(from));
+                        (
+                            Either::Right(Origin {
+                                place: place(app, caller, Scope::Read, &mut options)?,
+                                options: options.take()?,
+                            }),
+                            options,
+                        )
+                    }
+                };
                 let table = options.take_one("table")?.ok_or_else(|| malformed("`import` needs `table`"))?;
                 let import = plan::import(app, caller, &TableName::parse(&table)?, options).await?;
-                let spec = import_spec(&import, id, fingerprint);
-                let turn = turn(&spec.work);
-                let jobs = app.jobs.clone();
+                let mut spec = import_spec(&import, id, fingerprint);
+                if let Either::Left(Export { database, object, cursor, file, .. }) = &source {
+                    spec.work.object += &format!(" from {database}: {object}");
+                    if file.format() != Format::Parquet || cursor.is_some() {
+                        return Err(malformed("`from` takes no `format` and no `since`"));
+                    }
+                }
+                let (turn, jobs) = (turn(&spec.work), app.jobs.clone());
                 let run = |record, ticket: Arc<Ticket>| async move {
-                    run_import(import, origin.fetch(&ticket), jobs, record, ticket.clone()).await
+                    let inputs = async {
+                        match source {
+                            Either::Left(export) => Ok(vec![export.spool(&ticket).await?]),
+                            Either::Right(origin) => origin.fetch(&ticket).await,
+                        }
+                    };
+                    run_import(import, inputs, jobs, record, ticket.clone()).await
                 };
                 Ok(app.jobs.start(spec, turn, run).await?)
             }

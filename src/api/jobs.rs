@@ -18,6 +18,7 @@ use super::problem::{Code, Problem};
 use super::respond::{self, File, MEDIA_TYPE};
 use super::{App, Shared};
 use crate::auth::Caller;
+use crate::engine::Scanned;
 use crate::jobs::{self, Record, State as JobState};
 use crate::transfer::Report;
 
@@ -46,6 +47,8 @@ pub struct Job {
     /// For the next `since`.
     cursor: Option<String>,
     isolation: Option<String>,
+    /// Of a lake.
+    scan: Option<Scanned>,
     pub import: Option<Report>,
 }
 
@@ -130,6 +133,7 @@ pub fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
         bytes: record.bytes,
         cursor: record.outcome.cursor,
         isolation: record.isolation,
+        scan: record.scan,
         import: record.outcome.import.map(|report| report.linking(download_url.clone())),
         download_url,
     }

@@ -1,10 +1,13 @@
 //! The HTTP API. Each handler authorises, plans, runs and responds.
 
 mod causes;
+mod console;
+mod databases;
 mod extract;
 mod files;
 mod health;
 mod job_request;
+mod job_schema;
 mod jobs;
 mod openapi;
 mod plan;
@@ -24,8 +27,7 @@ use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, Method, Version, header};
 use axum::middleware::{self, Next};
-use axum::response::{Redirect, Response};
-use axum::routing::get;
+use axum::response::Response;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
@@ -60,6 +62,7 @@ type Shared = State<Arc<App>>;
 
 fn router(app: Arc<App>) -> Router {
     let (routes, mut spec) = OpenApiRouter::with_openapi(openapi::Spec::openapi())
+        .routes(routes!(databases::list))
         .routes(routes!(tables::list))
         .routes(routes!(tables::export, tables::import))
         .routes(routes!(tables::schema))
@@ -80,7 +83,7 @@ fn router(app: Arc<App>) -> Router {
     queries::describe(&app, &mut spec);
     let routes = routes
         .merge(openapi::swagger_ui(spec))
-        .route("/", get(Redirect::temporary("docs/")))
+        .merge(console::routes())
         .layer(CatchPanicLayer::new())
         .layer(middleware::from_fn_with_state(app.clone(), identify));
     (if app.origins.is_empty() { routes } else { routes.layer(cors(&app.origins)) })

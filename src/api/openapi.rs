@@ -6,11 +6,20 @@ use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::problem::{self, Details};
 use super::respond;
-use crate::format::Format;
+use crate::format::{Codec, EmptyRows, Format, Preset};
+use crate::table::declared::DeclaredSchema;
+use crate::table::matching::Mode;
+use crate::table::notation::Mark;
+use crate::table::present::{ColumnNames, InvalidText, Spatial, TextOrTyped, Timestamps, Timezone};
+use crate::transfer::{DeltaMode, Nan, Nesting};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
-    components(schemas(Details)),
+    // A URL's options register none of their own.
+    components(schemas(
+        Details, DeclaredSchema, Codec, ColumnNames, DeltaMode, EmptyRows, Format, InvalidText, Mark, Mode, Nan, Nesting,
+        Preset, Spatial, TextOrTyped, Timestamps, Timezone,
+    )),
     tags(
         (name = "tables", description = "Tables and views."),
         (name = "queries", description = "Callers' own SQL."),
@@ -23,7 +32,8 @@ pub struct Spec;
 
 pub fn swagger_ui(mut spec: OpenApi) -> SwaggerUi {
     spec.info.license = None;
-    let token = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
+    let token = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT");
+    let token = token.description(Some("A JWT from `parqway token`, or from a configured issuer.")).build();
     spec.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(token));
     let operations =
         spec.paths.paths.values_mut().flat_map(|path| [&mut path.get, &mut path.post, &mut path.delete]).flatten();
@@ -32,7 +42,8 @@ pub fn swagger_ui(mut spec: OpenApi) -> SwaggerUi {
             if let RefOr::T(response) = response
                 && let Some(file) = response.content.get(respond::MEDIA_TYPE).cloned()
             {
-                response.content.extend(Format::ALL.map(|format| (format.media_type().to_owned(), file.clone())));
+                // Given a list, generated clients ask for the first type that has "json" in it.
+                response.content.insert("*/*".to_owned(), file);
             }
         }
         for (statuses, description) in

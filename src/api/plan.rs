@@ -185,8 +185,9 @@ pub async fn import(app: &App, caller: &Caller, name: &TableName, mut options: O
     options.finish()?;
     how.check(&intake)?;
 
+    let loader = engine.loader()?;
     let table = match how.mode {
-        Mode::Create => engine.new_name(name).await.map(|name| Table::new(name, Vec::new())),
+        Mode::Create => loader.new_name(name).await.map(|name| Table::new(name, Vec::new())),
         _ => engine.table(name).await,
     };
     let table = permitted(caller, database, name, table, Some(how.mode))?;

@@ -109,7 +109,7 @@ pub struct Details {
     /// The cause.
     pub detail: String,
     /// What to do about it.
-    hint: String,
+    pub hint: String,
     /// Also in `X-Request-Id`, and on the service's log lines for this request.
     request_id: String,
     /// The row at fault, counted from 1.

@@ -10,6 +10,7 @@ use super::problem::Problem;
 use super::respond::{self, File, MEDIA_TYPE, Schema};
 use super::{App, Shared};
 use crate::auth::{Caller, Scope};
+use crate::engine::Source;
 use crate::format::FileOptions;
 use crate::table::present::TypeOptions;
 use crate::table::select::Projection;
@@ -54,6 +55,7 @@ pub async fn schema(
     let ((_, engine), types) = (plan::sql_engine(&app, &caller, &mut options)?, options.take()?);
     options.finish()?;
 
-    let columns = engine.describe(&read_query(&app, request).await?.bind()?).await?;
-    Ok(Json(Export::layout(&columns, &Projection::default(), &types)?.1.into()))
+    let query = read_query(&app, request).await?.bind()?;
+    let (_, presenters) = Export::layout(&engine.describe(&query).await?, &Projection::default(), &types)?;
+    Ok(Json(Schema::new(presenters, engine.estimate(Source::Query(query)).await?)))
 }

@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 use super::App;
 use super::problem::Problem;
 use crate::auth::Caller;
+use crate::engine::Scanned;
 use crate::format::{Format, parquet};
 use crate::table::present::Presenter;
 use crate::transfer::{Download, Export};
@@ -27,7 +28,7 @@ pub const CURSOR: HeaderName = HeaderName::from_static("parqway-cursor");
 #[expect(dead_code, reason = "it only names a type in the spec")]
 pub struct File(Vec<u8>);
 
-/// A route declares its file as this, and the spec then lists every format.
+/// A route declares its file as this, and the spec then allows any other format too.
 pub const MEDIA_TYPE: &str = Format::Parquet.media_type();
 
 /// Runs an export as the response. After the headers, a failure aborts the body before any footer.
@@ -99,8 +100,12 @@ pub fn attachment(name: &str, format: Format, length: Option<u64>, body: Body) -
 
 /// The columns of the file that an export with the same options would give.
 #[derive(Serialize, ToSchema)]
+#[schema(as = ExportSchema)]
 pub struct Schema {
     columns: Vec<SchemaColumn>,
+    /// Of a lake: what that export would read at most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scan: Option<Scanned>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -115,8 +120,8 @@ struct SchemaColumn {
     collation: Option<String>,
 }
 
-impl From<Vec<Presenter>> for Schema {
-    fn from(presenters: Vec<Presenter>) -> Self {
+impl Schema {
+    pub fn new(presenters: Vec<Presenter>, scan: Option<Scanned>) -> Self {
         let column = |Presenter { column, field, .. }| SchemaColumn {
             name: field.name().clone(),
             sql_type: column.ty.to_string(),
@@ -124,6 +129,6 @@ impl From<Vec<Presenter>> for Schema {
             nullable: column.nullable,
             collation: column.collation,
         };
-        Self { columns: presenters.into_iter().map(column).collect() }
+        Self { columns: presenters.into_iter().map(column).collect(), scan }
     }
 }

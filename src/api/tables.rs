@@ -14,11 +14,11 @@ use super::problem::Problem;
 use super::respond::{self, File, MEDIA_TYPE, Schema};
 use super::{Shared, job_request, jobs, plan, upload};
 use crate::auth::{Caller, Need, Scope};
-use crate::engine::Listed;
+use crate::engine::{Listed, Source};
 use crate::format::{FileOptions, ReadOptions};
 use crate::table::matching::Naming;
 use crate::table::present::TypeOptions;
-use crate::table::select::{Criteria, Projection};
+use crate::table::select::{Criteria, Projection, Select};
 use crate::transfer::{
     Embed, Export, FitOptions, ImportOptions, Increment, Parallel, Report, SplitOptions, Splits, Work,
 };
@@ -129,7 +129,7 @@ pub async fn import(
 
 /// Describe a table or view
 #[utoipa::path(get, path = "/v1/tables/{table}/schema", operation_id = "get_table_schema", tag = "tables", security(("token" = ["read"])),
-    params(TablePath, DatabaseOption, TypeOptions),
+    params(TablePath, DatabaseOption, Projection, Criteria, TypeOptions),
     responses((status = OK, description = "Each column's SQL type and Parquet type.", body = Schema)))]
 pub async fn schema(
     State(app): Shared,
@@ -138,10 +138,13 @@ pub async fn schema(
     mut options: Options,
 ) -> Result<Json<Schema>, Problem> {
     let ((name, database), types) = (plan::database(&app, &caller, Scope::Read, &mut options)?, options.take()?);
+    let (projection, criteria) = (options.take()?, options.take()?);
     options.finish()?;
 
     let table = plan::readable_table(&caller, name, &*database.engine, &path.table).await?;
-    Ok(Json(Export::layout(&table.columns, &Projection::default(), &types)?.1.into()))
+    let select = Select::plan(&table, &projection, &criteria)?;
+    let (_, presenters) = Export::layout(&select.columns, &Projection::default(), &types)?;
+    Ok(Json(Schema::new(presenters, database.engine.estimate(Source::Table(select)).await?)))
 }
 
 #[derive(Serialize, ToSchema)]

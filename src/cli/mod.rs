@@ -20,7 +20,7 @@ use crate::config::Config;
 
 const VARIABLES: &str = "\
 Variables:
-  PARQWAY_DATABASE_URL        Server=host,1433;Database=..;User Id=..;Password=.. or sqlite:PATH
+  PARQWAY_DATABASE_URL        Server=host,1433;Database=..;User Id=..;Password=.., sqlite:PATH or lake:FOLDER
   PARQWAY_QUERY_DATABASE_URL  A SELECT-only login for callers' own SQL
   PARQWAY_JWT_SECRET          The HS256 secret, at least 32 bytes
   PARQWAY_LISTEN              The address to listen on [default: 127.0.0.1:8080]

@@ -54,14 +54,15 @@ pub fn assemble(
         .queries
         .iter()
         .map(|(name, query)| Ok((name.clone(), settle(name, query).with_context(|| format!("query `{name}`"))?)));
-    let open = |(name, settings): (&String, _)| {
+    let queries = queries.collect::<Result<_>>()?;
+    let open = |(name, settings): (String, _)| {
         Ok((name.clone(), Database::open(settings).map_err(|error| anyhow!("database `{name}`: {error}"))?))
     };
     let origin =
         |text: &String| text.trim_end_matches('/').parse().with_context(|| format!("`{text}` is not an origin"));
     Ok(App {
-        queries: queries.collect::<Result<_>>()?,
-        databases: databases.iter().map(open).collect::<Result<_>>()?,
+        queries,
+        databases: databases.into_iter().map(open).collect::<Result<_>>()?,
         default_database,
         keys,
         jobs: Jobs::new(config.jobs.clone(), config.stores()?, home.join("parqway-jobs"))

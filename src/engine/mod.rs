@@ -1,20 +1,26 @@
 //! The databases, behind one small trait.
 
+#[cfg(feature = "lake")]
+mod lake;
 mod mssql;
 mod rows;
+mod settings;
 pub mod sqlite;
+mod tally;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
+use crate::store;
 use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::Select;
 use crate::table::{Batch, Column, Link, Table, TableName, ValueError};
 pub use rows::Rows;
+pub use settings::{LakeSettings, NamedTable, Settings, SqlSettings};
+pub use tally::{Scanned, Tally};
 
 #[async_trait]
 pub trait Engine: Send + Sync {
@@ -39,16 +45,15 @@ pub trait Engine: Send + Sync {
     /// future, cancels the read.
     async fn scan(&self, source: Source, invalid_text: InvalidText, context: &Context) -> Result<Rows, Error>;
 
-    /// The full name that a new table would get.
-    async fn new_name(&self, name: &TableName) -> Result<TableName, Error>;
-
-    /// Refuses a change that the login may not make, or that would reach into another table.
-    async fn check_change(&self, table: &TableName, change: Change) -> Result<(), Error>;
+    /// What a scan would read at most, where that can be told.
+    async fn estimate(&self, _: Source) -> Result<Option<Scanned>, Error> {
+        Ok(None)
+    }
 
     fn create_statement(&self, table: &Table) -> String;
 
-    /// Once `cancel` fires, the transaction's work fails, unless that is its commit.
-    async fn begin(&self, context: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error>;
+    /// The side of it that changes tables.
+    fn loader(&self) -> Result<&dyn Loader, Error>;
 
     /// The rowversion below which every transaction has ended.
     async fn settled_rowversion(&self) -> Result<Vec<u8>, Error> {
@@ -76,12 +81,25 @@ pub trait Engine: Send + Sync {
     }
 }
 
+#[async_trait]
+pub trait Loader: Sync {
+    /// The full name that a new table would get.
+    async fn new_name(&self, name: &TableName) -> Result<TableName, Error>;
+
+    /// Refuses a change that the login may not make, or that would reach into another table.
+    async fn check_change(&self, table: &TableName, change: Change) -> Result<(), Error>;
+
+    /// Once `cancel` fires, the transaction's work fails, unless that is its commit.
+    async fn begin(&self, context: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error>;
+}
+
 /// On whose behalf a session works.
 #[derive(Debug, Default, Clone)]
 pub struct Context {
     pub caller: String,
     /// For row-level security.
     pub claims: Vec<(String, String)>,
+    pub tally: Arc<Tally>,
 }
 
 /// What a read saw of changes that were made while it ran.
@@ -217,6 +235,18 @@ pub enum Error {
     NoResult,
     #[error("the SQL returned a second result, and a file holds one")]
     SecondResult,
+    #[error("a lake can only be read")]
+    #[cfg(feature = "lake")]
+    ReadOnly,
+    #[error("the query needs more memory or disk than it may have: {0}")]
+    #[cfg(feature = "lake")]
+    TooLarge(String),
+    /// Of one of a lake's files, or of its table.
+    #[error("{0}: {1}")]
+    #[cfg(feature = "lake")]
+    File(String, Box<crate::format::Error>),
+    #[error(transparent)]
+    Store(#[from] store::Error),
     #[error(transparent)]
     Value(#[from] ValueError),
     #[error("{0}")]
@@ -236,15 +266,6 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
-/// What the service is told about one database.
-#[derive(Clone)]
-pub struct Settings {
-    pub url: String,
-    pub query_url: Option<String>,
-    pub max_connections: usize,
-    pub lock_wait: Duration,
-}
-
 /// One database, with the login that callers' own SQL runs under.
 #[derive(Clone)]
 pub struct Database {
@@ -255,7 +276,17 @@ pub struct Database {
 
 impl Database {
     /// Checks the settings. SQL Server is not contacted until a request needs it.
-    pub fn open(settings: &Settings) -> Result<Self, String> {
+    pub fn open(settings: Settings) -> Result<Self, String> {
+        let settings = match settings {
+            Settings::Sql(settings) => settings,
+            #[cfg(feature = "lake")]
+            Settings::Lake(settings) => {
+                let engine = Arc::new(lake::Lake::new(settings)?);
+                return Ok(Self { engine: engine.clone(), query_engine: Some(engine) });
+            }
+            #[cfg(not(feature = "lake"))]
+            Settings::Lake(_) => return Err("this build has no lake. Build it with `--features lake`".to_owned()),
+        };
         if let Some(path) = settings.url.strip_prefix("sqlite:") {
             if settings.query_url.is_some() {
                 return Err("SQLite takes no query login: callers' SQL opens the file read-only".to_owned());
@@ -265,7 +296,7 @@ impl Database {
             );
             return Ok(Self { engine: engine.clone(), query_engine: Some(engine) });
         }
-        let open = |url: &str| Ok::<Arc<dyn Engine>, String>(Arc::new(mssql::Mssql::new(url.parse()?, settings)?));
+        let open = |url: &str| Ok::<Arc<dyn Engine>, String>(Arc::new(mssql::Mssql::new(url.parse()?, &settings)?));
         Ok(Self {
             engine: open(&settings.url)?,
             query_engine: settings

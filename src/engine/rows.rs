@@ -22,8 +22,13 @@ pub struct Rows {
 impl Rows {
     /// Runs `read` on a thread of its own, and waits for its columns.
     pub(super) async fn start(isolation: Isolation, read: impl FnOnce(Feed) + Send + 'static) -> Result<Self, Error> {
+        Self::fed(isolation, |feed| drop(tokio::task::spawn_blocking(move || read(feed)))).await
+    }
+
+    /// `launch` starts a reader, and does not wait for it.
+    pub(super) async fn fed(isolation: Isolation, launch: impl FnOnce(Feed)) -> Result<Self, Error> {
         let (sender, mut events) = mpsc::channel(2);
-        tokio::task::spawn_blocking(move || read(Feed(sender)));
+        launch(Feed(sender));
         match events.recv().await.ok_or_else(stopped)?? {
             Event::Columns(columns) => Ok(Self { columns, isolation, events }),
             _ => Err(stopped()),

@@ -51,7 +51,7 @@ impl io::Read for Blob {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, feature = "lake"))]
 impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
         Self { length: bytes.len() as u64, source: Arc::new(bytes), start: 0 }

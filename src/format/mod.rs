@@ -3,6 +3,8 @@
 mod blob;
 mod ipc;
 mod options;
+#[cfg(feature = "lake")]
+mod outline;
 mod output;
 pub mod parquet;
 mod read_options;
@@ -21,8 +23,10 @@ use crate::table::incoming::FileColumn;
 use crate::table::present::Presenter;
 use crate::table::{self, Batch, ValueError};
 pub use blob::Blob;
-pub use options::{FileOptions, Format};
-pub use read_options::ReadOptions;
+pub use options::{Codec, FileOptions, Format, Preset};
+#[cfg(feature = "lake")]
+pub use outline::{Outline, Part};
+pub use read_options::{EmptyRows, ReadOptions};
 pub use text::Dialect;
 
 /// The most columns in a file, counting each leaf of a nested one.
@@ -122,7 +126,7 @@ const FOREIGN: [(&[u8], &str, &str); 7] = [
 ];
 
 /// Tells the format from the file's first bytes, unless the options name it.
-pub fn open(blob: Blob, how: &Opening) -> Result<Box<dyn Reader>, Error> {
+fn format_of(blob: &Blob, how: &Opening) -> Result<Format, Error> {
     if blob.length == 0 {
         let hint = "Send the file as the body: curl -X POST -T FILE, or --data-binary @FILE.";
         return Err(Error::Invalid { detail: "the file is empty".to_owned(), hint });
@@ -130,7 +134,7 @@ pub fn open(blob: Blob, how: &Opening) -> Result<Box<dyn Reader>, Error> {
     let (head, tail) = (blob.peek(0, 16)?, blob.peek(blob.length.saturating_sub(5), 5)?);
     // A header may begin with PARENT, and a line end in PAR1. A footer's length ends in a byte that text lacks.
     let has_footer = matches!(&tail[..], [0..=8, b'P', b'A', b'R', b'1' | b'E']);
-    let format = match how.options.input_format {
+    Ok(match how.options.input_format {
         Some(format) => format,
         None if has_footer || head.starts_with(b"PAR1") && head.get(4).is_none_or(|byte| *byte <= 0x15) => {
             Format::Parquet
@@ -139,9 +143,12 @@ pub fn open(blob: Blob, how: &Opening) -> Result<Box<dyn Reader>, Error> {
         None if let Some((_, what, hint)) = FOREIGN.iter().find(|(magic, ..)| head.starts_with(magic)) => {
             return Err(Error::Unsupported { detail: format!("the file is {what}"), hint });
         }
-        None => text::format_of(&blob, how)?,
-    };
-    Ok(match format {
+        None => text::format_of(blob, how)?,
+    })
+}
+
+pub fn open(blob: Blob, how: &Opening) -> Result<Box<dyn Reader>, Error> {
+    Ok(match format_of(&blob, how)? {
         Format::Parquet => Box::new(parquet::ParquetReader::open(blob, how.page_limit)?),
         Format::Arrow => Box::new(ipc::IpcReader::open(blob, how.page_limit)?),
         Format::Csv => Box::new(text::CsvReader::open(blob, how)?),

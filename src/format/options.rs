@@ -14,10 +14,8 @@ use crate::table::Error;
 #[into_params(parameter_in = Query)]
 pub struct FileOptions {
     /// By default the one that `Accept` asks for, or else Parquet.
-    #[param(inline)]
     pub format: Option<Format>,
     /// Parquet's codec, by default snappy, where `lz4` is LZ4_RAW. Arrow takes `zstd` and `lz4`, and has none by default.
-    #[param(inline)]
     compression: Option<Codec>,
     /// zstd takes 1 to 22, gzip 0 to 9 and brotli 0 to 11.
     pub compression_level: Option<u8>,
@@ -32,7 +30,6 @@ pub struct FileOptions {
     /// The columns that get a bloom filter.
     pub bloom: Option<String>,
     /// `smallest` gives each column the encoding in which its first rows are smallest, with zstd.
-    #[param(inline)]
     pub preset: Option<Preset>,
     /// Begins CSV with the mark by which Excel knows UTF-8.
     #[param(required = false)]

@@ -10,11 +10,10 @@ use crate::table::evidence::Given;
 use crate::table::notation::Mark;
 
 #[derive(Debug, Default, Clone, Deserialize, IntoParams)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ReadOptions {
     /// By default it is told from the file's first bytes. `jsonl` also reads a JSON array.
-    #[param(inline)]
     pub input_format: Option<Format>,
     /// Of CSV or JSON with no byte order mark, such as `windows-1252`. By default UTF-8.
     encoding: Option<String>,
@@ -29,14 +28,12 @@ pub struct ReadOptions {
     /// What CSV has for NULL in every column, beside nothing at all. `none` takes text as it is.
     pub null: Option<String>,
     /// What stands before a number's fraction, where the file does not show it.
-    #[param(inline)]
     decimal: Option<Mark>,
     /// `dmy` or `mdy`, where the file does not show it, or a strftime pattern such as `%d/%m/%y`.
     date_format: Option<String>,
     /// Drops the spaces around CSV's unquoted text. By default that is done if the header's names follow a space.
     pub trim: Option<bool>,
     /// What a row of CSV with no values is. By default it is skipped, unless the header's names are all quoted.
-    #[param(inline)]
     pub empty_rows: Option<EmptyRows>,
     /// Drops the apostrophe that keeps CSV's quoted text from being a formula. By default that is done if the header's names are all quoted.
     pub unguard: Option<bool>,

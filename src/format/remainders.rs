@@ -20,7 +20,7 @@ const MAX_BYTES: usize = 64 << 20;
 /// The remainders of one leaf of one column.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Plane {
-    column: usize,
+    pub column: usize,
     leaf: usize,
     count: usize,
 }

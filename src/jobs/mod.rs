@@ -223,7 +223,7 @@ impl Jobs {
     /// Deletes the files of a folder that was not finished.
     async fn clean_up(&self, record: &Record) -> Result<(), store::Error> {
         if record.state.changed_nothing() && record.target.as_ref().is_some_and(|target| target.is_folder) {
-            self.result_place(record)?.clear(|path| crate::transfer::is_part_of(&record.tag(), path)).await?;
+            self.result_place(record)?.clear(|path| store::manifest::is_part_of(&record.tag(), path)).await?;
         }
         Ok(())
     }

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::engine::Scanned;
 use crate::format::Format;
-use crate::transfer::{Report, Stored};
+use crate::store::manifest::Stored;
+use crate::transfer::Report;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -77,6 +79,7 @@ pub struct Record {
     pub bytes: u64,
     pub expected_rows: Option<u64>,
     pub isolation: Option<String>,
+    pub scan: Option<Scanned>,
     pub outcome: Outcome,
     pub problem: Option<Value>,
 }

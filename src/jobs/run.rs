@@ -61,6 +61,7 @@ impl Jobs {
             bytes: 0,
             expected_rows: None,
             isolation: None,
+            scan: None,
             outcome: Outcome::default(),
             problem: None,
         };
@@ -142,6 +143,7 @@ impl Jobs {
             if let Some(progress) = progress.get() {
                 (record.rows, record.bytes) = (progress.rows.load(Relaxed), progress.bytes.load(Relaxed));
                 record.expected_rows = progress.expected_rows.get().copied();
+                record.scan = progress.tally.scanned();
                 record.isolation = progress.isolation.get().map(|isolation| isolation.name().to_owned());
             }
             let is_committing = record.state == State::Committing;

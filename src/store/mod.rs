@@ -1,5 +1,11 @@
 //! Object stores. A caller names one and a path in it, and never a URL.
 
+mod dataset;
+#[cfg(feature = "lake")]
+pub mod delta;
+pub mod manifest;
+#[cfg(feature = "lake")]
+mod open_file;
 mod place;
 mod upload;
 
@@ -14,11 +20,17 @@ use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectStore, ObjectStoreScheme, RetryConfig};
 
+pub use dataset::Dataset;
 pub use place::Place;
 pub use upload::Upload;
+#[cfg(feature = "lake")]
+pub use {dataset::Constants, open_file::OpenFile, place::is_marker};
 
 /// The folder in which jobs keep their state. No caller's path can name it.
 pub const RESERVED: &str = "_parqway_jobs";
+
+/// The folder that makes the one above it a Delta table.
+pub const DELTA_LOG: &str = "_delta_log";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +40,12 @@ pub enum Error {
     Exists(String),
     #[error("no file matches {0}")]
     NotFound(String),
+    /// The files are there, and cannot be read as they stand.
+    #[error("{detail}")]
+    Invalid { detail: String, hint: &'static str },
+    #[error("{0}")]
+    #[cfg(feature = "lake")]
+    Unsupported(String),
     #[error("the store failed: {0}")]
     Failed(String),
 }
@@ -53,6 +71,7 @@ pub enum Settings {
 pub struct Store {
     pub name: String,
     pub objects: Arc<dyn ObjectStore>,
+    pub is_local: bool,
 }
 
 impl Store {
@@ -63,7 +82,7 @@ impl Store {
             Settings::Folder(folder) => {
                 std::fs::create_dir_all(folder)?;
                 let objects = LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true).with_fsync(true);
-                return Ok(Self { name: name.to_owned(), objects: Arc::new(objects) });
+                return Ok(Self { name: name.to_owned(), objects: Arc::new(objects), is_local: true });
             }
         };
         let (scheme, prefix) = ObjectStoreScheme::parse(&url.parse()?)?;
@@ -84,6 +103,6 @@ impl Store {
             ObjectStoreScheme::GoogleCloudStorage => build!(GoogleCloudStorageBuilder),
             _ => anyhow::bail!("`url` begins with az://, abfss://, s3:// or gs://. A local store has `folder`"),
         };
-        Ok(Self { name: name.to_owned(), objects })
+        Ok(Self { name: name.to_owned(), objects, is_local: false })
     }
 }

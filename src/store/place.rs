@@ -1,13 +1,15 @@
 //! A path in a store: a file, a folder or a wildcard.
 
 use std::fmt;
+use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, future};
 use object_store::path::Path;
+use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use wildmatch::WildMatch;
 
-use super::{Error, RESERVED, Store};
+use super::{DELTA_LOG, Error, RESERVED, Store};
 
 #[derive(Clone)]
 pub struct Place {
@@ -22,7 +24,7 @@ impl fmt::Display for Place {
 }
 
 /// As Spark has it: `_SUCCESS`, `.crc` files and `_temporary`, but not a partition such as `_year=2024`.
-fn is_marker(name: &str) -> bool {
+pub fn is_marker(name: &str) -> bool {
     name.starts_with('.') || (name.starts_with('_') && !name.contains('=')) || name.ends_with("$folder$")
 }
 
@@ -48,6 +50,14 @@ impl Place {
         let path = format!("{}/{more}", self.path);
         let parsed = Path::parse(&path).map_err(|_| Error::Path { path, reason: "a part of it is not allowed" })?;
         Ok(Self { store: self.store.clone(), path: parsed })
+    }
+
+    /// A store that holds only what is under it.
+    pub fn as_store(&self) -> Store {
+        Store {
+            objects: Arc::new(PrefixStore::new(self.store.objects.clone(), self.path.clone())),
+            ..self.store.clone()
+        }
     }
 
     pub async fn head(&self) -> Result<Option<ObjectMeta>, Error> {
@@ -87,6 +97,11 @@ impl Place {
     /// Everything under it, at any depth.
     pub async fn list(&self) -> Result<Vec<ObjectMeta>, Error> {
         Ok(self.store.objects.list(Some(&self.path)).try_collect().await?)
+    }
+
+    pub async fn is_delta_table(&self) -> Result<bool, Error> {
+        let is_file = self.store.is_local && self.head().await?.is_some();
+        Ok(!is_file && self.store.objects.list(Some(&self.join(DELTA_LOG)?.path)).try_next().await?.is_some())
     }
 
     /// Deletes the files under it that `unwanted` picks.
@@ -133,18 +148,32 @@ impl Place {
         let (mut all, names) = (fixed.list().await?, self.matcher());
         let folders: std::collections::HashSet<_> = all.iter().filter_map(|file| file.location.parent()).collect();
         all.retain(|file| names(&file.location) && !folders.contains(&file.location));
+        // Its folder also holds files that it has removed, or has not committed.
+        let mut tables = folders.iter().filter(|folder| folder.filename() == Some(DELTA_LOG)).filter_map(Path::parent);
+        if let Some(table) = tables.find(|table| all.iter().any(|file| file.location.prefix_matches(table))) {
+            let detail = format!("{table} is a Delta table, whose files are not its rows");
+            return Err(Error::Invalid { detail, hint: "Read it as a table of a lake, whose `path` is that folder." });
+        }
         all.sort_by(|left, right| left.location.cmp(&right.location));
         if all.is_empty() { Err(Error::NotFound(self.to_string())) } else { Ok(all) }
     }
 
     /// Some of a file, if it is still the one that was listed or written.
     pub async fn range(&self, range: std::ops::Range<u64>, e_tag: Option<String>) -> Result<bytes::Bytes, Error> {
-        let options = object_store::GetOptions::new().with_range(Some(range)).with_if_match(e_tag);
-        match async { self.store.objects.get_opts(&self.path, options).await?.bytes().await }.await {
+        Ok(self.get(Some(range), e_tag).await?.bytes().await?)
+    }
+
+    pub(super) async fn get(
+        &self,
+        range: Option<std::ops::Range<u64>>,
+        e_tag: Option<String>,
+    ) -> Result<object_store::GetResult, Error> {
+        let options = object_store::GetOptions::new().with_range(range).with_if_match(e_tag);
+        match self.store.objects.get_opts(&self.path, options).await {
             Err(object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. }) => {
                 Err(Error::NotFound(format!("{self} as it was")))
             }
-            bytes => Ok(bytes?),
+            found => Ok(found?),
         }
     }
 

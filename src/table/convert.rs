@@ -43,7 +43,7 @@ impl Converter {
         }
         let fields = match (&column.nested, &file.nested) {
             (Some(nested), Some((layout, given))) if nested.layout == *layout => {
-                let names = name::distinct(given.iter().map(|field| field.field.name().clone()).collect());
+                let names = incoming::names(given);
                 let field = |(position, field): (usize, &Column)| {
                     let source = if *layout == Layout::Struct {
                         name::position(names.iter().map(String::as_str), &field.name)
@@ -55,6 +55,7 @@ impl Converter {
                 let fields = nested.fields.iter().enumerate().map(field).collect::<Result<Vec<_>, Error>>()?;
                 if let Some(extra) =
                     (0..given.len()).find(|position| fields.iter().all(|(source, _)| *source != Some(*position)))
+                    && !consent.drops_fields
                 {
                     let detail = format!("the file's `{name}` has a field `{}` that the schema lacks", names[extra]);
                     return Err(Error::mismatch(name, detail, "Add it to the schema."));
@@ -253,6 +254,16 @@ impl Converter {
             (DataType::Timestamp(unit, _), Kind::Timestamp(_)) | (DataType::Time64(unit), Kind::Time(_)) => {
                 ticks(incoming::nanos_per(*unit))?
             }
+            (DataType::Timestamp(..), Kind::Moment(scale)) => {
+                let clock = Self { column: Column::new("", SqlType::DateTime2(scale)), ..self.clone() };
+                let ticks = incoming::counts::<i64>(&clock.all_at_once(array)?);
+                let moments =
+                    ticks.iter().map(|&utc_ticks| temporal::Moment { utc_ticks, offset_minutes: 0 }.to_bytes());
+                let values = Buffer::from_vec(moments.collect::<Vec<_>>().into_flattened());
+                return Parts { values, offsets: vec![0], nulls: array.nulls().cloned() }
+                    .into_array(kind, array.len())
+                    .ok();
+            }
             (DataType::Int64, Kind::Timestamp(_)) if is_timestamp => ticks(100)?,
             (DataType::Int16 | DataType::Int32 | DataType::Int64, _) if !is_timestamp => rescale(0)?,
             (DataType::Decimal32(_, scale) | DataType::Decimal64(_, scale) | DataType::Decimal128(_, scale), _) => {
@@ -320,7 +331,7 @@ mod tests {
             ]),
             to in select(vec![
                 "tinyint", "int", "bigint", "decimal(9,2)", "decimal(38,20)", "money", "smallmoney", "date", "time(3)",
-                "time(7)", "smalldatetime", "datetime", "datetime2(0)", "datetime2(7)",
+                "time(7)", "smalldatetime", "datetime", "datetime2(0)", "datetime2(7)", "datetimeoffset(3)",
             ]),
         ) {
             let from: DataType = from.parse().unwrap();

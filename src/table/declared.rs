@@ -87,9 +87,13 @@ pub fn parse(json: &str) -> Result<Vec<Column>, Error> {
         )
     };
     let DeclaredSchema { columns } = serde_json::from_str(json).map_err(|error| refuse(error.to_string()))?;
-    let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+    self::columns(&columns).map_err(refuse)
+}
+
+pub fn columns(declared: &[Declared]) -> Result<Vec<Column>, String> {
+    let names: Vec<_> = declared.iter().map(|column| column.name.clone()).collect();
     if names.is_empty() || name::distinct(names.clone()) != names {
-        return Err(refuse("it has no columns, or a name is empty or repeated".to_owned()));
+        return Err("it has no columns, or a name is empty or repeated".to_owned());
     }
-    columns.iter().map(|column| column.column().map_err(refuse)).collect()
+    declared.iter().map(Declared::column).collect()
 }

@@ -3,8 +3,8 @@
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::incoming::FileColumn;
-use super::name::{self, MAX_NAME_UNITS};
+use super::incoming::{self, FileColumn};
+use super::name::MAX_NAME_UNITS;
 use super::{Column, Error, Kind, Length, SqlType};
 
 /// The most UTF-16 units in an index key.
@@ -92,7 +92,7 @@ pub fn unsized_column(name: String, file: &FileColumn) -> Column {
     let column = match (&file.recorded, &file.nested) {
         (Some(recorded), _) => return Column { name, ..recorded.clone() },
         (_, Some((layout, fields))) => {
-            let names = name::distinct(fields.iter().map(|field| field.field.name().clone()).collect());
+            let names = incoming::names(fields);
             Column::nesting(
                 name,
                 *layout,
@@ -105,6 +105,41 @@ pub fn unsized_column(name: String, file: &FileColumn) -> Column {
         }
     };
     Column { nullable: file.field.is_nullable(), ..column }
+}
+
+/// As [`unsized_column`], for a column as each of several files has it. `None` is a file without it.
+#[cfg(feature = "lake")]
+pub fn merged_column(name: String, each: &[Option<&FileColumn>]) -> Result<Column, Error> {
+    let nullable = each.iter().any(|file| file.is_none_or(|file| file.field.is_nullable()));
+    let typed: Vec<_> = each.iter().flatten().filter(|file| file.has_values() || file.recorded.is_some()).collect();
+    let nested = typed.iter().map(|file| file.nested.as_ref()).collect::<Option<Vec<_>>>();
+    if let Some(nested @ [(layout, _), ..]) = nested.as_deref()
+        && nested.iter().all(|(other, _)| other == layout)
+    {
+        let (names, positions) = match layout.field_name(0) {
+            None => incoming::merge_names(nested.iter().map(|(_, fields)| &fields[..])),
+            Some(_) => (incoming::names(&nested[0].1), vec![vec![Some(0), Some(1)]; nested.len()]),
+        };
+        let field = |(index, name)| {
+            let own = nested
+                .iter()
+                .zip(&positions)
+                .map(|((_, fields), found): (_, &Vec<Option<usize>>)| Some(&fields[(*found.get(index)?)?]));
+            merged_column(name, &own.collect::<Vec<_>>())
+        };
+        let fields = names.into_iter().enumerate().map(field).collect::<Result<_, _>>()?;
+        return Ok(Column { nullable, ..Column::nesting(name, *layout, fields) });
+    }
+    let mut columns = typed.iter().map(|file| Column { nullable, ..unsized_column(name.clone(), file) });
+    let first =
+        columns.next().unwrap_or_else(|| unsized_column(name.clone(), &FileColumn::plain("", DataType::Null, true)));
+    columns.try_fold(first, |merged, other| {
+        let detail = || format!("column `{name}` is {} in one file and {} in another", merged.ty, other.ty);
+        let ty = common(&merged.ty, &other.ty)
+            .ok_or_else(|| Error::mismatch(&name, detail(), "Declare the table's `columns`."))?;
+        let is_unsized = matches!(ty, SqlType::NVarChar(Length::Max) | SqlType::VarBinary(Length::Max));
+        Ok(if merged == other { merged } else { Column { nullable, is_unsized, ..Column::new(&name, ty) } })
+    })
 }
 
 impl Draft {

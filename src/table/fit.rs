@@ -14,6 +14,8 @@ pub struct Consent {
     pub nan_as_null: bool,
     /// A file can hold NaN and the infinities, which a database cannot.
     pub keeps_nan: bool,
+    /// A struct's fields that its column lacks are left out, and are no error.
+    pub drops_fields: bool,
 }
 
 const WIDEN: &str = "Widen the column, or mend the value.";
@@ -289,7 +291,7 @@ mod tests {
     /// The stored value, or the reason that there is none.
     fn stored(value: Value, ty: &str, round: bool) -> String {
         let column = Column::new("c", ty.parse().unwrap());
-        fit(value, 0, &column, Consent { round, nan_as_null: round, keeps_nan: false })
+        fit(value, 0, &column, Consent { round, nan_as_null: round, ..Consent::default() })
             .map_or_else(|misfit| misfit.reason, |value| value.shown())
     }
 

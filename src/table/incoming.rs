@@ -9,13 +9,14 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, downcast_integer_array};
 use arrow::datatypes::*;
 
+use super::buffer::BATCH_BYTES;
 use super::decimal::Decimal;
 use super::declared::Declared;
 use super::evidence::Reading;
 use super::nest::Layout;
 use super::temporal::{self, DAY_1900, DAYS, Moment, TICKS_PER_DAY};
 use super::value::Value;
-use super::{Column, Kind, Misfit, name};
+use super::{Batch, Column, Kind, Misfit, name};
 
 /// The key of a field's metadata that marks dates as being in the hybrid Julian calendar.
 pub const LEGACY_CALENDAR: &str = "parqway.legacy_calendar";
@@ -140,6 +141,47 @@ pub fn weight(array: &dyn Array) -> usize {
         _ => 0,
     };
     own + 8 * array.len()
+}
+
+/// A batch in pieces that are small enough to convert, each with its columns' weights. A dictionary's
+/// long value is small in the file, and large once every row has it.
+pub fn pieces(batch: Batch) -> impl Iterator<Item = (Batch, Vec<usize>)> {
+    let mut pending = vec![batch];
+    std::iter::from_fn(move || {
+        loop {
+            let piece = pending.pop()?;
+            let weights: Vec<_> = piece.arrays.iter().map(|array| weight(array)).collect();
+            if piece.rows <= 1 || weights.iter().sum::<usize>() <= 3 * BATCH_BYTES {
+                return Some((piece, weights));
+            }
+            pending.extend(piece.halves());
+        }
+    })
+}
+
+/// The names that a file's columns go by.
+pub fn names(columns: &[FileColumn]) -> Vec<String> {
+    name::distinct(columns.iter().map(|column| column.field.name().clone()).collect())
+}
+
+/// All the names that these files have, and where each file has each.
+pub fn merge_names<'a>(files: impl Iterator<Item = &'a [FileColumn]>) -> (Vec<String>, Vec<Vec<Option<usize>>>) {
+    let (mut all, mut positions) = (Vec::<String>::new(), Vec::new());
+    for columns in files {
+        let (known, mut found) = (all.len(), vec![None; all.len()]);
+        for (position, name) in names(columns).into_iter().enumerate() {
+            match name::position(all[..known].iter().map(String::as_str), &name) {
+                Some(index) => found[index] = Some(position),
+                None => {
+                    all.push(name);
+                    found.push(Some(position));
+                }
+            }
+        }
+        positions.push(found);
+    }
+    positions.iter_mut().for_each(|found| found.resize(all.len(), None));
+    (all, positions)
 }
 
 /// Gives a row's value, and the nanoseconds of a time beyond its last tick. The row is not NULL.

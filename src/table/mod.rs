@@ -86,7 +86,7 @@ impl Column {
 pub struct Table {
     pub name: TableName,
     pub columns: Vec<Column>,
-    /// The hidden and sparse columns that `SELECT *` leaves out.
+    /// The columns that `SELECT *` leaves out: hidden and sparse ones, and a lake file's name and path.
     pub unlisted: Vec<Column>,
     /// The primary key's columns.
     pub key: Vec<String>,

@@ -88,6 +88,16 @@ impl Column {
         }
     }
 
+    /// The most fractional digits of any timestamp in it.
+    #[cfg(feature = "lake")]
+    pub fn timestamp_scale(&self) -> Option<u8> {
+        match (&self.nested, self.ty.kind()) {
+            (Some(nested), _) => nested.fields.iter().filter_map(Self::timestamp_scale).max(),
+            (_, super::Kind::Timestamp(scale) | super::Kind::Moment(scale)) => Some(scale),
+            _ => None,
+        }
+    }
+
     /// Its type as a schema spells it.
     pub fn type_name(&self) -> String {
         self.nested.as_ref().map_or_else(|| self.ty.to_string(), |nested| nested.layout.name().to_owned())

@@ -16,6 +16,7 @@ pub const NULL_WORDS: [&str; 6] = ["NA", "NULL", "null", "\\N", "N/A", "n/a"];
 /// What stands before a number's fraction.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = DecimalMark)]
 pub enum Mark {
     Point,
     Comma,

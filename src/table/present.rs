@@ -20,25 +20,24 @@ use super::{Column, Kind, Misfit, MisfitAt, SqlType, name, spatial};
 #[into_params(parameter_in = Query)]
 pub struct TypeOptions {
     /// `typed` writes uniqueidentifier as UUID, which Spark refuses.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub uuid: TextOrTyped,
     /// `typed` writes time as TIME, which Spark refuses.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub time: TextOrTyped,
     /// `nanos` reaches only from 1677 to 2262, and Spark refuses it. `text` is ISO 8601, with any offset.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub timestamps: Timestamps,
     /// Marks timestamps that have no offset as instants in UTC, which Fabric needs.
-    #[param(inline)]
     pub timezone: Option<Timezone>,
     /// `wkb` writes geography and geometry as GeoParquet.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub spatial: Spatial,
     /// `replace` writes U+FFFD for text that is not valid in its encoding.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub invalid_text: InvalidText,
     /// `safe` writes `_` for the characters that Data Factory refuses in a column name.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub column_names: ColumnNames,
 }
 
@@ -89,6 +88,11 @@ pub enum ColumnNames {
     Safe,
 }
 
+/// Whether Data Factory and Delta refuse a character in a column's name.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_whitespace() || ",;{}()=".contains(c)
+}
+
 /// What a portable timestamp has no room for: `offset_minutes * 10 + seventh_digit`.
 pub type Remainder = i16;
 
@@ -129,7 +133,7 @@ impl Presenter {
     pub fn all(columns: Vec<Column>, options: &TypeOptions) -> Vec<Self> {
         let spell = |column: &Column| match options.column_names {
             ColumnNames::Keep => column.name.clone(),
-            ColumnNames::Safe => column.name.replace(|c: char| c.is_whitespace() || ",;{}()=".contains(c), "_"),
+            ColumnNames::Safe => column.name.replace(is_unsafe, "_"),
         };
         let names = name::distinct(columns.iter().map(spell).collect());
         columns.into_iter().zip(names).map(|(column, name)| Self::new(column, name, options)).collect()

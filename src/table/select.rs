@@ -94,8 +94,9 @@ pub const CHANGE_COLUMN: &str = "_change";
 
 impl Select {
     pub fn plan(table: &Table, projection: &Projection, criteria: &Criteria) -> Result<Self, Error> {
-        let all = &table.columns;
-        let positions = projection.positions(all.iter().map(|column| column.name.as_str()))?;
+        let all = &[&table.columns[..], &table.unlisted].concat();
+        let offered = if projection.columns.is_some() { all } else { &table.columns };
+        let positions = projection.positions(offered.iter().map(|column| column.name.as_str()))?;
         let filters = criteria.filter.iter().map(|text| read_filter(all, text)).collect::<Result<Vec<_>, _>>()?;
         let values = |filter: &Filter| if let Test::In(values) = &filter.test { values.len() } else { 1 };
         if filters.iter().map(values).sum::<usize>() > MAX_PARAMETERS {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::download::{Download, Sink};
 use super::encoder::{Encoder, LEAST_MEMORY};
 use super::scan::{Reading, Scan};
-use super::{Error, Progress, Splits, Ticket, Work};
+use super::{Error, Input, Progress, Splits, Ticket, Work};
 use crate::engine::{Engine, Isolation, Source};
 use crate::format::{self, FileOptions};
 use crate::table::embed::Embedding;
@@ -91,6 +91,14 @@ impl Export {
     /// Starts the export. Dropping the download ends it, and its query.
     pub fn download(self, ticket: Ticket, whole: bool) -> Download {
         Download::start(ticket, whole, |mut outlet, ticket| async move { self.write_to(&mut outlet, &ticket).await })
+    }
+
+    /// Runs it to its end, as a file for an import. So the two never hold their connections at once.
+    pub async fn spool(self, ticket: &Ticket) -> Result<Input, Error> {
+        ticket.hold_memory(self.work().memory).await;
+        let mut file = ticket.transfers.spool.create()?;
+        self.write_to(&mut file, ticket).await?;
+        Ok(file.blob_from(0).into())
     }
 
     pub(super) async fn write_to(self, sink: &mut impl Sink, ticket: &Ticket) -> Result<(), Error> {

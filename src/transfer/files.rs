@@ -13,7 +13,7 @@ use super::store_import::{Constant, WithConstants};
 use super::{Error, Ticket, compute};
 use crate::engine;
 use crate::format::{self, Blob, Facts, Format, Opening, ReadOptions, Reader};
-use crate::table::buffer::{self, BATCH_BYTES};
+use crate::table::buffer;
 use crate::table::convert::Converter;
 use crate::table::design::Draft;
 use crate::table::fit::Consent;
@@ -129,22 +129,7 @@ impl Files {
     }
 
     pub fn new(each: Vec<File>, cancel: CancellationToken) -> Self {
-        let (mut names, mut positions) = (Vec::<String>::new(), Vec::new());
-        for File { reader, .. } in &each {
-            let own = name::distinct(reader.columns().iter().map(|column| column.field.name().clone()).collect());
-            let (known, mut found) = (names.len(), vec![None; names.len()]);
-            for (position, name) in own.into_iter().enumerate() {
-                match name::position(names[..known].iter().map(String::as_str), &name) {
-                    Some(index) => found[index] = Some(position),
-                    None => {
-                        names.push(name);
-                        found.push(Some(position));
-                    }
-                }
-            }
-            positions.push(found);
-        }
-        positions.iter_mut().for_each(|found| found.resize(names.len(), None));
+        let (names, positions) = incoming::merge_names(each.iter().map(|file| file.reader.columns()));
         Self { each, names, positions, cancel }
     }
 
@@ -260,16 +245,9 @@ impl Files {
             let mut arrays: Vec<_> =
                 each.map(|array| array.unwrap_or_else(|| new_null_array(&DataType::Null, rows))).collect();
             arrays.extend(given);
-            let mut pending = vec![Batch { arrays, rows }];
-            while let Some(mut raw) = pending.pop() {
+            for (mut raw, weights) in incoming::pieces(Batch { arrays, rows }) {
                 if self.cancel.is_cancelled() {
                     return Err(engine::Error::Cancelled.into());
-                }
-                // A dictionary's long value is small in the file, and large once every row has it.
-                let weights: Vec<_> = raw.arrays.iter().map(|array| incoming::weight(array)).collect();
-                if raw.rows > 1 && weights.iter().sum::<usize>() > 3 * BATCH_BYTES {
-                    pending.extend(raw.halves());
-                    continue;
                 }
                 let mut row_bytes = 0;
                 for (weight, converter) in weights.into_iter().zip(converters) {

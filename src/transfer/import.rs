@@ -6,17 +6,18 @@ use std::sync::{Arc, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::encoder::Encoder;
+use super::file_sink::FileSink;
 use super::files::Files;
 use super::import_options::Nesting;
 use super::import_plan::{Plan, Plans};
 use super::rejects::{self, Rejects};
 use super::report::Child;
-use super::store_export::FileSink;
-use super::{Error, ImportOptions, Input, Intake, Report, Stored, Ticket, Work, compute};
+use super::{Error, ImportOptions, Input, Intake, Report, Ticket, Work, compute};
 use crate::auth::Caller;
 use crate::engine::{self, Batches, Change, Engine, Load, Transaction, Upserted};
 use crate::format::FileOptions;
 use crate::store::Place;
+use crate::store::manifest::Stored;
 use crate::table::flatten::ROW_ID;
 use crate::table::matching::Mode;
 use crate::table::present::{Presenter, TypeOptions};
@@ -102,7 +103,7 @@ impl Import {
             }
             _ => self.keys.iter().try_for_each(|key| name::find_column(&self.table.columns, key).map(drop))?,
         }
-        Ok(self.engine.check_change(&self.table.name, self.change()).await?)
+        Ok(self.engine.loader()?.check_change(&self.table.name, self.change()).await?)
     }
 
     fn change(&self) -> Change {
@@ -132,11 +133,11 @@ impl Import {
                 self.check_absent(table).await?;
             } else if position > 0 || keeps_identity {
                 let change = if position > 0 { Change::default() } else { self.change() };
-                self.engine.check_change(&table.name, Change { keeps_identity, ..change }).await?;
+                self.engine.loader()?.check_change(&table.name, Change { keeps_identity, ..change }).await?;
             }
         }
         for (table, _) in &plans.below {
-            self.engine.check_change(&table.name, Change { clears: true, ..Change::default() }).await?;
+            self.engine.loader()?.check_change(&table.name, Change { clears: true, ..Change::default() }).await?;
         }
         Ok(())
     }
@@ -165,7 +166,7 @@ impl Import {
     ) -> Result<(Report, Option<Stored>), Error> {
         let (cancel, bytes) = (CancellationToken::new(), inputs.iter().map(|input| input.blob.length).sum());
         let _cancel_on_drop = cancel.drop_guard_ref();
-        ticket.progress.bytes.store(bytes, Relaxed);
+        ticket.progress.restart(bytes);
         let files = Files::open(
             inputs,
             self.intake.read.clone(),
@@ -200,12 +201,11 @@ impl Import {
             } else if !loading.rejects.records.is_empty() {
                 stored = Some(sink.publish(true, ticket).await?);
             }
-            ticket.progress.rows.store(0, Relaxed);
-            ticket.progress.bytes.store(bytes, Relaxed);
+            ticket.progress.restart(bytes);
         }
         let Import { options, engine, .. } = &loading.import;
         let transaction =
-            if options.dry_run { None } else { Some(engine.begin(&ticket.context, cancel.clone()).await?) };
+            if options.dry_run { None } else { Some(engine.loader()?.begin(&ticket.context, cancel.clone()).await?) };
         // The thread keeps the ticket, so that the audit line tells of a commit that outlives its request.
         Ok((compute(move || loading.finish(transaction)).await??, stored))
     }

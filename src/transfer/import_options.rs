@@ -16,7 +16,7 @@ const MAX_REJECTS: u64 = 1_000_000;
 #[into_params(parameter_in = Query)]
 pub struct ImportOptions {
     /// `create` makes the table, `replace` empties it first, and `upsert` updates the rows whose key is there.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub mode: Mode,
     /// For `upsert`, the columns to match on in place of the primary key. For `create`, the primary key.
     pub keys: Option<String>,
@@ -33,7 +33,7 @@ pub struct ImportOptions {
     #[param(required = false, maximum = 1_000_000)]
     pub max_rejects: u64,
     /// `tables` loads a struct's fields as columns, and each list or map into a child table.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     pub nested: Nesting,
     /// Fills a staging table on this many connections, and then publishes it in the one transaction.
     #[param(minimum = 1, maximum = 16)]
@@ -56,7 +56,7 @@ pub struct FitOptions {
     #[param(required = false)]
     round: bool,
     /// `null` takes NaN and the infinities as NULL.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     nan: Nan,
     /// The columns of a new table or file, as the JSON that `/v1/inspect` gives under `schema`.
     schema: Option<String>,
@@ -64,7 +64,7 @@ pub struct FitOptions {
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-enum Nan {
+pub enum Nan {
     #[default]
     Error,
     Null,
@@ -86,7 +86,7 @@ impl Intake {
         FitOptions { round, nan, schema }: FitOptions,
     ) -> Result<Self, table::Error> {
         read.check()?;
-        let consent = Consent { round, nan_as_null: nan == Nan::Null, keeps_nan: false };
+        let consent = Consent { round, nan_as_null: nan == Nan::Null, ..Consent::default() };
         Ok(Self { read, naming, consent, schema: schema.as_deref().map(declared::parse).transpose()? })
     }
 }

@@ -42,13 +42,12 @@ pub struct InspectOptions {
     /// That table's primary key.
     keys: Option<String>,
     /// `tables` shows the child tables that `nested=tables` would make.
-    #[param(inline, required = false)]
+    #[param(required = false)]
     nested: Nesting,
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct Inspection {
-    #[schema(inline)]
     format: Format,
     /// The program that wrote a Parquet file.
     writer: Option<String>,

@@ -18,6 +18,8 @@ pub struct Limits {
     pub queue_wait: Duration,
     /// What all running transfers may hold together.
     pub memory_bytes: ByteSize,
+    /// What one lake's sorts, joins and aggregates may hold together, before they spill.
+    pub lake_memory_bytes: ByteSize,
     pub upload_bytes: ByteSize,
     /// The decoded pages that one upload may need at once.
     pub page_bytes: ByteSize,
@@ -51,6 +53,7 @@ impl Default for Limits {
             queue_length: 128,
             queue_wait: seconds(30),
             memory_bytes: ByteSize::mib(320),
+            lake_memory_bytes: ByteSize::gib(1),
             upload_bytes: ByteSize::gib(50),
             page_bytes: ByteSize::gib(1),
             spool_bytes: ByteSize::gib(100),

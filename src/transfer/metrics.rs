@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::engine::Database;
+use crate::engine::{Database, Scanned};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -21,6 +21,8 @@ pub struct Metrics {
     pub memory: Gauge,
     pub spool: Gauge,
     connections: Family<Labels, Gauge>,
+    lake_files: Family<Labels, Counter>,
+    lake_bytes: Family<Labels, Counter>,
     registry: Registry,
 }
 
@@ -55,6 +57,8 @@ impl Default for Metrics {
                 "Pooled connections, and those who wait for one",
                 Family::<Labels, Gauge>::default()
             ),
+            lake_files: registered!("lake_files", "The files of the lake tables that transfers read", counters()),
+            lake_bytes: registered!("lake_bytes", "Their stored bytes", counters()),
             registry,
         }
     }
@@ -75,6 +79,16 @@ impl Metrics {
                     .map(|(key, value)| (key, escaped(value)));
                 self.connections.get_or_create(&labels.into()).set(count as i64);
             }
+        }
+    }
+
+    pub fn see_scan(&self, scan: &Scanned) {
+        for (state, files, bytes) in
+            [("scanned", scan.files_scanned, scan.bytes_scanned), ("skipped", scan.files_skipped, scan.bytes_skipped)]
+        {
+            let labels = vec![("state", state.to_owned())];
+            self.lake_files.get_or_create(&labels).inc_by(files);
+            self.lake_bytes.get_or_create(&labels).inc_by(bytes);
         }
     }
 

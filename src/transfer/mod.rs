@@ -2,11 +2,15 @@
 
 mod admission;
 mod convert;
+#[cfg(feature = "lake")]
+mod delta_export;
 mod download;
 mod embed;
 mod encoder;
 mod export;
+mod file_sink;
 mod files;
+mod folder;
 mod import;
 mod import_options;
 mod import_plan;
@@ -39,15 +43,15 @@ pub use embed::Embed;
 pub use export::Export;
 pub use files::Input;
 pub use import::Import;
-pub use import_options::{FitOptions, ImportOptions, Intake};
+pub use import_options::{FitOptions, ImportOptions, Intake, Nan, Nesting};
 pub use increment::Increment;
 pub use inspect::{Inspect, InspectOptions, Inspection};
 pub use limits::Limits;
 pub use parallel::Parallel;
 pub use report::Report;
 pub use splits::{SplitOptions, Splits};
-pub use store_export::{Destination, FolderOptions, Stored, is_part_of};
-pub use store_import::Origin;
+pub use store_export::{DeltaMode, Destination, FolderOptions};
+pub use store_import::{Origin, OriginOptions};
 pub use ticket::{Progress, Ticket, Work, context};
 
 #[derive(Debug, thiserror::Error)]

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use positioned_io::{RandomAccessFile, ReadAt, WriteAt};
 
+use super::download::{Part, Sink};
 use super::{Error, Limits, compute};
 use crate::format::Blob;
 
@@ -95,6 +96,13 @@ impl SpoolFile {
                 return Ok(self.blob_from(start));
             }
         }
+    }
+}
+
+impl Sink for Arc<SpoolFile> {
+    async fn put(&mut self, Part { chunks, .. }: Part) -> Result<(), Error> {
+        let file = self.clone();
+        Ok(compute(move || file.append(&chunks)).await??)
     }
 }
 

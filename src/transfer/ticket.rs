@@ -8,7 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::{Error, Transfers};
 use crate::auth::Caller;
-use crate::engine::{Context, Isolation};
+use crate::engine::{Context, Isolation, Tally};
 
 #[derive(Clone)]
 pub struct Work {
@@ -27,10 +27,24 @@ pub struct Progress {
     pub isolation: OnceLock<Isolation>,
     /// About how many rows there will be.
     pub expected_rows: OnceLock<u64>,
+    pub tally: Arc<Tally>,
+}
+
+impl Progress {
+    /// Its rows and its bytes.
+    pub fn counts(&self) -> (u64, u64) {
+        (self.rows.load(Relaxed), self.bytes.load(Relaxed))
+    }
+
+    /// For a transfer that goes through its rows again.
+    pub fn restart(&self, bytes: u64) {
+        self.rows.store(0, Relaxed);
+        self.bytes.store(bytes, Relaxed);
+    }
 }
 
 pub fn context(caller: &Caller) -> Context {
-    Context { caller: caller.subject.clone(), claims: caller.session_claims.clone() }
+    Context { caller: caller.subject.clone(), claims: caller.session_claims.clone(), tally: Arc::default() }
 }
 
 /// Dropping it ends the transfer's claims and writes its audit line.
@@ -57,10 +71,11 @@ impl Ticket {
         places: [OwnedSemaphorePermit; 2],
         memory: OwnedSemaphorePermit,
     ) -> Self {
+        let context = context(caller);
         Self {
             transfers,
-            context: context(caller),
-            progress: Arc::default(),
+            progress: Arc::new(Progress { tally: context.tally.clone(), ..Progress::default() }),
+            context,
             gate: None,
             work,
             started: Instant::now(),
@@ -116,15 +131,21 @@ impl Ticket {
 impl Drop for Ticket {
     fn drop(&mut self) {
         let (Work { kind, database, object, .. }, metrics) = (&self.work, &self.transfers.metrics);
-        let (rows, bytes, seconds) =
-            (self.progress.rows.load(Relaxed), self.progress.bytes.load(Relaxed), self.started.elapsed().as_secs_f64());
+        let ((rows, bytes), seconds) = (self.progress.counts(), self.started.elapsed().as_secs_f64());
         let (outcome, isolation) = (
             *self.outcome.get().unwrap_or(&"cancelled"),
             self.progress.isolation.get().map(|isolation| isolation.name()),
         );
-        let caller = self.context.caller.as_str();
-        self.span.in_scope(|| tracing::info!(target: "parqway::audit", caller, kind, database, object, rows, bytes, seconds, outcome, isolation, "transfer"));
+        let (caller, scan) = (self.context.caller.as_str(), self.progress.tally.scanned());
+        let figures = scan.map(|scan| [scan.files_scanned, scan.files_skipped, scan.bytes_scanned, scan.bytes_skipped]);
+        let [files_scanned, files_skipped, bytes_scanned, bytes_skipped] =
+            figures.map_or([None; 4], |figures| figures.map(Some));
+        self.span.in_scope(|| {
+            tracing::info!(target: "parqway::audit", caller, kind, database, object, rows, bytes, seconds, outcome, isolation,
+                files_scanned, files_skipped, bytes_scanned, bytes_skipped, "transfer")
+        });
 
+        scan.inspect(|scan| metrics.see_scan(scan));
         let mut labels = vec![("kind", kind.to_string())];
         metrics.rows.get_or_create(&labels).inc_by(rows);
         metrics.bytes.get_or_create(&labels).inc_by(bytes);

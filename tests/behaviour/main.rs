@@ -27,6 +27,8 @@ mod inspect;
 mod issuers;
 mod jobs;
 mod json;
+#[cfg(feature = "lake")]
+mod lake;
 mod limits;
 mod named_queries;
 mod nested;

@@ -26,13 +26,14 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Change, Context, Engine, Error, Isolation, Listed, Query, Rows, Settings, Source, Transaction};
+use super::{Change, Context, Engine, Error, Isolation, Listed, Loader, Query, Rows, Source, SqlSettings, Transaction};
 use crate::table::present::InvalidText;
 use crate::table::{Column, Link, Table, TableName};
 use catalog::Catalog;
 use connection_string::ConnectionString;
 use pool::{Connection, Lease, Login, Pool};
 use session::Session;
+pub use transaction::create_statement;
 
 const CATALOG_CONNECTIONS: usize = 4;
 /// How long the database's snapshot settings are taken to stay as they were.
@@ -47,7 +48,7 @@ pub struct Mssql {
 }
 
 impl Mssql {
-    pub fn new(target: ConnectionString, settings: &Settings) -> Result<Self, String> {
+    pub fn new(target: ConnectionString, settings: &SqlSettings) -> Result<Self, String> {
         let login = Arc::new(Login { entra: entra::Entra::new(&target)?, target });
         Ok(Self {
             catalog: Pool::new(login.clone(), CATALOG_CONNECTIONS, Some(Duration::from_secs(30))),
@@ -151,23 +152,6 @@ impl Engine for Mssql {
         }
     }
 
-    async fn new_name(&self, name: &TableName) -> Result<TableName, Error> {
-        self.look_up(name, |catalog, name| Box::pin(catalog.new_name(name))).await
-    }
-
-    async fn check_change(&self, table: &TableName, change: Change) -> Result<(), Error> {
-        self.look_up(table, |catalog, table| Box::pin(permissions::check(catalog, table, change))).await
-    }
-
-    fn create_statement(&self, table: &Table) -> String {
-        transaction::create_statement(table)
-    }
-
-    async fn begin(&self, context: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error> {
-        let lease = self.rows.attempt(|lease| self.enter(lease, context, transaction::BEGIN)).await?;
-        Ok(Box::new(transaction::Open::new(lease, self.helpers(context), cancel)))
-    }
-
     async fn settled_rowversion(&self) -> Result<Vec<u8>, Error> {
         self.look_up(&(), |catalog, ()| Box::pin(catalog.settled_rowversion())).await
     }
@@ -193,6 +177,30 @@ impl Engine for Mssql {
 
     fn pools(&self) -> Vec<(&'static str, deadpool::Status)> {
         vec![("catalog", self.catalog.status()), ("rows", self.rows.status())]
+    }
+
+    fn create_statement(&self, table: &Table) -> String {
+        create_statement(table)
+    }
+
+    fn loader(&self) -> Result<&dyn Loader, Error> {
+        Ok(self)
+    }
+}
+
+#[async_trait]
+impl Loader for Mssql {
+    async fn new_name(&self, name: &TableName) -> Result<TableName, Error> {
+        self.look_up(name, |catalog, name| Box::pin(catalog.new_name(name))).await
+    }
+
+    async fn check_change(&self, table: &TableName, change: Change) -> Result<(), Error> {
+        self.look_up(table, |catalog, table| Box::pin(permissions::check(catalog, table, change))).await
+    }
+
+    async fn begin(&self, context: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error> {
+        let lease = self.rows.attempt(|lease| self.enter(lease, context, transaction::BEGIN)).await?;
+        Ok(Box::new(transaction::Open::new(lease, self.helpers(context), cancel)))
     }
 }
 

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension};
 use tokio_util::sync::CancellationToken;
 
-use super::{Change, Context, Engine, Error, Isolation, Listed, Query, Rows, Source, Transaction};
+use super::{Change, Context, Engine, Error, Isolation, Listed, Loader, Query, Rows, Source, Transaction};
 use crate::table::present::InvalidText;
 use crate::table::select::{Criteria, Projection, Select};
 use crate::table::{Column, Link, Origin, SqlType, Table, TableName};
@@ -129,6 +129,17 @@ impl Engine for Sqlite {
         .await
     }
 
+    fn create_statement(&self, table: &Table) -> String {
+        transaction::create_statement(table)
+    }
+
+    fn loader(&self) -> Result<&dyn Loader, Error> {
+        Ok(self)
+    }
+}
+
+#[async_trait]
+impl Loader for Sqlite {
     async fn new_name(&self, name: &TableName) -> Result<TableName, Error> {
         let local = || TableName { schema: None, name: name.name.clone() };
         is_local(name).then(local).ok_or_else(|| Error::Refused("SQLite has no schemas".to_owned()))
@@ -145,10 +156,6 @@ impl Engine for Sqlite {
             }
         })
         .await
-    }
-
-    fn create_statement(&self, table: &Table) -> String {
-        transaction::create_statement(table)
     }
 
     async fn begin(&self, _: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error> {

@@ -9,12 +9,16 @@ mod pages;
 mod reader;
 mod schema;
 mod smallest;
+#[cfg(feature = "lake")]
+mod summary;
 mod thrift;
 mod variety;
 mod writer;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
+#[cfg(feature = "lake")]
+pub use reader::ParquetFile;
 pub use reader::ParquetReader;
 pub use writer::{GROUP_BYTES, ParquetWriter};
 

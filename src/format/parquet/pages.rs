@@ -112,6 +112,13 @@ impl Meter {
     }
 }
 
+/// Where a chunk's pages begin. Some writers give a dictionary's offset as zero where there is none, and a
+/// size that leaves out headers.
+pub fn start_of(chunk: &ColumnChunkMetaData) -> u64 {
+    let data = chunk.data_page_offset();
+    chunk.dictionary_page_offset().filter(|offset| *offset > 0 && (*offset < data || data == 0)).unwrap_or(data) as u64
+}
+
 /// One column's pages in one row group.
 #[derive(Clone)]
 pub struct Pages {
@@ -130,12 +137,7 @@ impl Pages {
             let detail = "the file uses LZO, or keeps its data in other files".to_owned();
             return Err(Error::Unsupported { detail, hint: "Write it again as one file, with snappy or zstd." });
         }
-        // Some writers give a dictionary's offset as zero where there is none, and a size that leaves out headers.
-        let data = chunk.data_page_offset();
-        let start = chunk
-            .dictionary_page_offset()
-            .filter(|offset| *offset > 0 && (*offset < data || data == 0))
-            .unwrap_or(data) as u64;
+        let start = start_of(chunk);
         Ok(Self {
             chunk: file.slice(start, file.length.saturating_sub(start))?,
             column: chunk.column_descr_ptr(),

@@ -19,13 +19,18 @@ use crate::table::Batch;
 use crate::table::buffer::{BATCH_BYTES, BATCH_ROWS};
 use crate::table::incoming::FileColumn;
 
-pub struct ParquetReader {
-    blob: Blob,
-    facts: Facts,
-    metadata: ParquetMetaData,
-    columns: Vec<FileColumn>,
+/// What a file's footer says.
+pub struct ParquetFile {
+    pub facts: Facts,
+    pub metadata: ParquetMetaData,
+    pub columns: Vec<FileColumn>,
     unabridged: SchemaDescriptor,
-    blocks: Vec<Block>,
+    pub(super) blocks: Vec<Block>,
+}
+
+pub struct ParquetReader {
+    file: ParquetFile,
+    blob: Blob,
     page_limit: usize,
     /// For each row group.
     batch_rows: Vec<usize>,
@@ -35,41 +40,17 @@ pub struct ParquetReader {
 impl ParquetReader {
     /// Checks the footer and every page's header. `page_limit` bounds the decoded pages that are held at once.
     pub fn open(blob: Blob, page_limit: usize) -> Result<Self, Error> {
-        contained(|| {
-            let metadata = metadata::read(&blob)?;
-            let file = metadata.file_metadata();
-            let unreadable = |error: ParquetError| Error::Unsupported {
-                detail: format!("the file's schema cannot be read: {error}"),
-                hint: "Write the file again without that column.",
-            };
-            let fields = schema::fields(file).map_err(unreadable)?;
-            let recorded = footer::recorded(file)?;
-            let mut this = Self {
-                columns: fields.iter().map(|field| FileColumn::new(field.clone(), &recorded)).collect(),
-                unabridged: SchemaDescriptor::new(
-                    schema::unabridged(&file.schema_descr().root_schema_ptr()).map_err(unreadable)?,
-                ),
-                blocks: footer::blocks(file)?,
-                facts: facts(&metadata),
-                metadata: metadata.clone(),
-                blob,
-                page_limit,
-                batch_rows: Vec::new(),
-                memory: 0,
-            };
-            if this.columns.len() != this.unabridged.root_schema().get_fields().len() {
-                return Err(unreadable(ParquetError::General("a column is a struct with no fields".to_owned())));
-            }
-            let sizes = metadata.row_groups().iter().map(|group| this.measure(group)).collect::<Result<Vec<_>, _>>()?;
-            this.memory = sizes.iter().map(|(_, held)| *held).max().unwrap_or(0) + metadata.memory_size();
-            this.batch_rows = sizes.into_iter().map(|(rows, _)| rows).collect();
-            Ok(this)
-        })
+        let mut this = Self { file: ParquetFile::open(&blob)?, blob, page_limit, batch_rows: Vec::new(), memory: 0 };
+        let metadata = &this.file.metadata;
+        let sizes: Vec<_> = contained(|| metadata.row_groups().iter().map(|group| this.measure(group)).collect())?;
+        this.memory = sizes.iter().map(|(_, held)| *held).max().unwrap_or(0) + metadata.memory_size();
+        this.batch_rows = sizes.into_iter().map(|(rows, _)| rows).collect();
+        Ok(this)
     }
 
     /// How many rows make a batch where the row group is densest, and what its largest pages hold together.
     fn measure(&self, group: &RowGroupMetaData) -> Result<(usize, usize), Error> {
-        let (meter, rows) = (Meter::new(self.page_limit), usize::try_from(group.num_rows()).map_err(Error::damaged)?);
+        let (meter, rows) = (Meter::new(self.page_limit), group.num_rows() as usize);
         let (mut row_bytes, mut held) = (1, 0);
         for chunk in group.columns() {
             let values = chunk.num_values() as usize;
@@ -98,28 +79,65 @@ impl ParquetReader {
         // A page's stored bytes, and the page before it, are held beside it for a moment.
         Ok(((2 * BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS), 3 * held))
     }
+}
 
-    fn open_group(
-        &self,
-        index: usize,
+impl ParquetFile {
+    pub fn open(blob: &Blob) -> Result<Self, Error> {
+        contained(|| {
+            let metadata = metadata::read(blob)?;
+            let file = metadata.file_metadata();
+            let unreadable = |error: ParquetError| Error::Unsupported {
+                detail: format!("the file's schema cannot be read: {error}"),
+                hint: "Write the file again without that column.",
+            };
+            let (fields, recorded) = (schema::fields(file).map_err(unreadable)?, footer::recorded(file)?);
+            let unabridged = schema::unabridged(&file.schema_descr().root_schema_ptr()).map_err(unreadable)?;
+            if fields.len() != unabridged.get_fields().len() {
+                return Err(unreadable(ParquetError::General("a column is a struct with no fields".to_owned())));
+            }
+            if metadata.row_groups().iter().any(|group| group.num_rows() < 0) {
+                return Err(Error::damaged("a row group has fewer than no rows"));
+            }
+            Ok(Self {
+                columns: fields.iter().map(|field| FileColumn::new(field.clone(), &recorded)).collect(),
+                unabridged: SchemaDescriptor::new(unabridged),
+                blocks: footer::blocks(file)?,
+                facts: facts(&metadata),
+                metadata,
+            })
+        })
+    }
+
+    /// These columns of these row groups, each with the rows that make a batch of it.
+    pub fn batches<'a>(
+        &'a self,
+        blob: &'a Blob,
+        page_limit: usize,
+        groups: Vec<(usize, usize)>,
         columns: &[usize],
-        levels: &[FieldLevels],
-        meter: &Meter,
-    ) -> Result<Group, Error> {
-        let (source, group) = (Source { reader: self, index, meter }, self.metadata.row_group(index));
-        let open =
-            |levels| ParquetRecordBatchReader::try_new_with_row_groups(levels, &source, self.batch_rows[index], None);
-        let block = self.blocks.iter().find(|block| block.row_group == index);
-        Ok(Group {
-            readers: levels.iter().map(open).collect::<Result<_, _>>().map_err(|error| meter.explain(error))?,
-            remainders: block
-                .map(|block| block.read(&self.blob, group, columns))
-                .transpose()?
-                .flatten()
-                .unwrap_or_else(|| columns.iter().map(|_| Pending::default()).collect()),
-            rows: group.num_rows() as usize,
-            batch_rows: self.batch_rows[index],
-            done: 0,
+    ) -> Batches<'a> {
+        let fields: Fields = self.columns.iter().map(|column| column.field.clone()).collect();
+        let (columns, meter) = (columns.to_vec(), Meter::new(page_limit.saturating_add(8 * BATCH_BYTES)));
+        let (mut levels, mut groups, mut group) = (Vec::new(), groups.into_iter(), Group::default());
+        until_error(move || {
+            for column in &columns[levels.len()..] {
+                let mask = ProjectionMask::roots(&self.unabridged, [*column]);
+                levels.push(
+                    parquet_to_arrow_field_levels(&self.unabridged, mask, Some(&fields)).map_err(Error::damaged)?,
+                );
+            }
+            while group.done == group.rows {
+                let Some((index, batch_rows)) = groups.next() else { return Ok(None) };
+                group = Source { file: self, blob, index, meter: &meter }.open(&columns, &levels, batch_rows)?;
+            }
+            group.next(&meter).map(Some)
+        })
+    }
+
+    /// The row group's remainders, if any of these columns has some.
+    pub(super) fn block(&self, row_group: usize, columns: &[usize]) -> Option<&Block> {
+        self.blocks.iter().find(|block| {
+            block.row_group == row_group && block.planes.iter().any(|plane| columns.contains(&plane.column))
         })
     }
 }
@@ -148,15 +166,15 @@ fn facts(metadata: &ParquetMetaData) -> Facts {
 
 impl Reader for ParquetReader {
     fn facts(&self) -> &Facts {
-        &self.facts
+        &self.file.facts
     }
 
     fn columns(&self) -> &[FileColumn] {
-        &self.columns
+        &self.file.columns
     }
 
     fn rows(&self) -> u64 {
-        self.metadata.row_groups().iter().fold(0, |rows, group| rows.saturating_add(group.num_rows() as u64))
+        self.file.metadata.row_groups().iter().fold(0, |rows, group| rows.saturating_add(group.num_rows() as u64))
     }
 
     fn memory(&self) -> usize {
@@ -164,22 +182,7 @@ impl Reader for ParquetReader {
     }
 
     fn batches(&self, columns: &[usize]) -> Batches<'_> {
-        let fields: Fields = self.columns.iter().map(|column| column.field.clone()).collect();
-        let (columns, meter) = (columns.to_vec(), Meter::new(self.page_limit.saturating_add(8 * BATCH_BYTES)));
-        let (mut levels, mut indexes, mut group) = (Vec::new(), 0..self.metadata.num_row_groups(), Group::default());
-        until_error(move || {
-            for column in &columns[levels.len()..] {
-                let mask = ProjectionMask::roots(&self.unabridged, [*column]);
-                levels.push(
-                    parquet_to_arrow_field_levels(&self.unabridged, mask, Some(&fields)).map_err(Error::damaged)?,
-                );
-            }
-            while group.done == group.rows {
-                let Some(index) = indexes.next() else { return Ok(None) };
-                group = self.open_group(index, &columns, &levels, &meter)?;
-            }
-            group.next(&meter).map(Some)
-        })
+        self.file.batches(&self.blob, self.page_limit, self.batch_rows.iter().copied().enumerate().collect(), columns)
     }
 }
 
@@ -216,9 +219,28 @@ impl Group {
 
 /// One row group, as the library asks for it.
 struct Source<'a> {
-    reader: &'a ParquetReader,
+    file: &'a ParquetFile,
+    blob: &'a Blob,
     index: usize,
     meter: &'a Meter,
+}
+
+impl Source<'_> {
+    fn open(&self, columns: &[usize], levels: &[FieldLevels], batch_rows: usize) -> Result<Group, Error> {
+        let group = self.metadata().row_group(self.index);
+        let open = |levels| ParquetRecordBatchReader::try_new_with_row_groups(levels, self, batch_rows, None);
+        let remainders = self.file.block(self.index, columns).map(|block| block.read(self.blob, group, columns));
+        Ok(Group {
+            readers: levels.iter().map(open).collect::<Result<_, _>>().map_err(|error| self.meter.explain(error))?,
+            remainders: remainders
+                .transpose()?
+                .flatten()
+                .unwrap_or_else(|| columns.iter().map(|_| Pending::default()).collect()),
+            rows: group.num_rows() as usize,
+            batch_rows,
+            done: 0,
+        })
+    }
 }
 
 impl RowGroups for Source<'_> {
@@ -227,8 +249,7 @@ impl RowGroups for Source<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        let pages =
-            Pages::new(&self.reader.blob, self.metadata().row_group(self.index).column(leaf), self.meter.clone());
+        let pages = Pages::new(self.blob, self.metadata().row_group(self.index).column(leaf), self.meter.clone());
         Ok(Box::new(OneChunk(Some(pages.map_err(|error| ParquetError::General(error.to_string()))?))))
     }
 
@@ -237,7 +258,7 @@ impl RowGroups for Source<'_> {
     }
 
     fn metadata(&self) -> &ParquetMetaData {
-        &self.reader.metadata
+        &self.file.metadata
     }
 }
 

@@ -14,6 +14,7 @@ use crate::table::evidence::Given;
 use crate::table::incoming::FileColumn;
 use crate::table::{Batch, Kind};
 
+#[derive(Clone)]
 pub struct CsvReader {
     blob: Blob,
     how: Opening,
@@ -36,6 +37,12 @@ struct Span {
 }
 
 impl CsvReader {
+    /// The same file, from other bytes.
+    #[cfg(feature = "lake")]
+    pub fn over(&self, blob: &Blob, how: &Opening) -> Self {
+        Self { blob: blob.clone(), how: how.clone(), ..self.clone() }
+    }
+
     /// A file whose quotes are all inside its values, as in `5" disk`, is one that quotes nothing.
     pub fn open(blob: Blob, how: &Opening) -> Result<Self, Error> {
         match Self::open_with(blob.clone(), how, true) {

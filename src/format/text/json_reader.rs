@@ -24,6 +24,7 @@ use crate::table::{Batch, Kind, json};
 const MAX_CELLS: usize = 10_000_000;
 const AS_TEXT: &str = "An import takes such values as JSON text, unless it has nested=tables.";
 
+#[derive(Clone)]
 pub struct JsonReader {
     blob: Blob,
     how: Opening,
@@ -37,7 +38,7 @@ pub struct JsonReader {
 }
 
 /// What has stood at one place in the records.
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Seen {
     scalars: Evidence,
     members: Vec<(String, Seen)>,
@@ -266,6 +267,12 @@ impl<'a> Builder<'a> {
 }
 
 impl JsonReader {
+    /// The same file, from other bytes.
+    #[cfg(feature = "lake")]
+    pub fn over(&self, blob: &Blob, how: &Opening) -> Self {
+        Self { blob: blob.clone(), how: how.clone(), ..self.clone() }
+    }
+
     pub fn open(blob: Blob, how: &Opening) -> Result<Self, Error> {
         let survey = |mut records: Records| {
             let (mut root, mut surveyor) = (

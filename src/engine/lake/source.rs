@@ -1,0 +1,205 @@
+//! A table as DataFusion scans it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics};
+use datafusion::datasource::source::{DataSource, DataSourceExec};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
+use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+
+use super::prune::{self, Pruner};
+use super::read::{FileReader, Wanted};
+use super::session::{Purpose, lift};
+use crate::engine::{Error, Tally};
+use crate::format::Part;
+use crate::store::OpenFile;
+
+/// How many files are opened, and how many parts begun, before their rows are needed.
+const AHEAD: usize = 3;
+/// A guess, for choosing the smaller side of a join.
+const ROW_BYTES: u64 = 50;
+
+pub struct Provider {
+    pub all: Arc<Wanted>,
+    pub tally: Arc<Tally>,
+}
+
+#[derive(Clone)]
+struct Scan {
+    wanted: Arc<Wanted>,
+    files: Vec<usize>,
+    pruner: Arc<Pruner>,
+    /// It is given only where no filter comes first.
+    limit: Option<usize>,
+    tally: Arc<Tally>,
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.all.table.name)
+    }
+}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.wanted.table.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        self.all.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Wanted { table, views, .. } = &*self.all;
+        let views = projection
+            .map_or_else(|| views.clone(), |chosen| chosen.iter().map(|index| views[*index].clone()).collect());
+        let scan = Scan {
+            wanted: Arc::new(Wanted::new(table.clone(), views)),
+            files: prune::files(state, &self.all, filters)?,
+            pruner: Arc::new(Pruner::new(state, self.all.clone(), filters)),
+            limit: limit.filter(|_| filters.is_empty()),
+            tally: self.tally.clone(),
+        };
+        self.tally.all_files.fetch_add(table.files.len() as u64, Relaxed);
+        self.tally.all_bytes.fetch_add(table.files.iter().map(|file| file.meta.size).sum(), Relaxed);
+        if state.config().get_extension::<Purpose>().is_some_and(|purpose| *purpose == Purpose::Estimate) {
+            let mut parts = scan.parts();
+            while let Some((file, part)) = parts.try_next().await.map_err(lift)? {
+                self.tally.bytes.fetch_add(
+                    OpenFile::distinct(file.claim(&part, &self.tally))
+                        .iter()
+                        .map(|range| range.end - range.start)
+                        .sum(),
+                    Relaxed,
+                );
+            }
+        }
+        Ok(DataSourceExec::from_data_source(scan))
+    }
+}
+
+impl Scan {
+    /// In the order of the files and of their rows, and no more than the limit needs.
+    fn parts(&self) -> BoxStream<'static, Result<(Arc<FileReader>, Part), Error>> {
+        let (wanted, pruner) = (self.wanted.clone(), self.pruner.clone());
+        let open = move |index| {
+            let (wanted, pruner) = (wanted.clone(), pruner.clone());
+            async move {
+                let file = Arc::new(FileReader::open(wanted, index).await?);
+                Ok::<_, Error>(stream::iter(pruner.parts(&file).into_iter().map(move |part| Ok((file.clone(), part)))))
+            }
+        };
+        let parts = stream::iter(self.files.clone())
+            .map(open)
+            .buffered(if self.limit.is_some() { 1 } else { AHEAD })
+            .try_flatten()
+            .boxed();
+        let next = async |(mut parts, left): (BoxStream<'static, Result<(Arc<FileReader>, Part), Error>>, u64)| {
+            let part = if left == 0 { None } else { parts.try_next().await? };
+            Ok(part
+                .map(|(file, part)| (left.saturating_sub(file.rows_in(&part)), (file, part)))
+                .map(|(left, part)| (part, (parts, left))))
+        };
+        stream::try_unfold((parts, self.limit.map_or(u64::MAX, |limit| limit as u64)), next).boxed()
+    }
+}
+
+/// Starts reading. Dropping the stream ends that.
+fn batches(schema: SchemaRef, file: Arc<FileReader>, part: Part, tally: Arc<Tally>) -> SendableRecordBatchStream {
+    let mut builder = RecordBatchReceiverStream::builder(schema, 2);
+    let sender = builder.tx();
+    let send = move |batch: RecordBatch| sender.blocking_send(Ok(batch)).map_err(|_| Error::Cancelled);
+    builder.spawn_blocking(move || file.read(&part, &tally, send).map_err(lift));
+    builder.build()
+}
+
+impl DataSource for Scan {
+    /// Rows keep their order unless the query is spread over several threads, which would lose it anyway.
+    fn open(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (schema, tally, batch_rows) =
+            (self.wanted.schema.clone(), self.tally.clone(), context.session_config().batch_size());
+        let begin = move |part: Result<_, Error>| {
+            part.map(|(file, part)| batches(schema.clone(), file, Part { batch_rows, ..part }, tally.clone()))
+                .map_err(lift)
+        };
+        let (begun, threads) = (self.parts().map(begin), context.session_config().target_partitions());
+        let batches = match threads {
+            1 => begun.map(std::future::ready).buffered(AHEAD).try_flatten().boxed(),
+            _ => begun.try_flatten_unordered(threads).boxed(),
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.wanted.schema.clone(), batches)))
+    }
+
+    fn partition_statistics(&self, _: Option<usize>) -> Result<Arc<Statistics>> {
+        let table = &self.wanted.table;
+        let all: u64 = table.files.iter().map(|file| file.meta.size).sum();
+        let kept: u64 = self.files.iter().map(|index| table.files[*index].meta.size).sum();
+        let rows = (table.rows.unwrap_or(all / ROW_BYTES) as f64 * kept as f64 / all.max(1) as f64) as usize;
+        let statistics = Statistics::new_unknown(&self.wanted.schema).with_num_rows(Precision::Inexact(rows));
+        Ok(Arc::new(
+            statistics.with_total_byte_size(Precision::Inexact(rows.saturating_mul(16 * self.wanted.views.len()))),
+        ))
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(1)
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new(self.wanted.schema.clone())
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(&self, _: &ProjectionExprs) -> Result<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+}

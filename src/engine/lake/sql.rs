@@ -1,0 +1,131 @@
+//! Callers' SQL as a plan.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{self, ScalarValue, TableReference};
+use datafusion::execution::SessionState;
+use datafusion::execution::context::SQLOptions;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, VisitMut};
+
+use super::dialect;
+use super::session::{Planned, Session};
+use super::spelling::{self, Spelling};
+use super::table::LakeTable;
+use super::view::{Form, View};
+use crate::engine::{Error, Query};
+use crate::table::param::Param;
+use crate::table::value::Value;
+use crate::table::{Column, TableName, name};
+
+pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> Result<Planned, Error> {
+    let mut parsed = dialect::parse(&query)?;
+    let tables_in = |parsed: &ast::Query| {
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(Box::new(parsed.clone()))));
+        Ok::<_, Error>((state.resolve_table_references(&statement)?, statement))
+    };
+    let name = |table: &TableReference| TableName {
+        schema: table.catalog().or(table.schema()).map(str::to_owned),
+        name: table.table().to_owned(),
+    };
+    let named: Vec<_> = tables_in(&parsed)?.0.iter().map(name).collect();
+    let tables = session.tables(named.clone()).await?;
+
+    let (aliases, mut spelling) = (spelling::name_result(&mut parsed), Spelling::default());
+    for (name, table) in named.iter().zip(&tables).filter_map(|(name, table)| Some((name, table.as_ref()?))) {
+        spelling.know(&name.name);
+        table.columns.iter().for_each(|column| spelling.know_column(&column.column));
+    }
+    let _ = parsed.visit(&mut spelling);
+
+    let ((references, statement), mut registered) = (tables_in(&parsed)?, HashMap::new());
+    for wanted in
+        references.iter().map(name).filter(|wanted| !state.table_functions().contains_key(&wanted.name.to_lowercase()))
+    {
+        let is_it = |name: &TableName| name.name == wanted.name && name.schema.is_some() == wanted.schema.is_some();
+        let table = named.iter().zip(&tables).find(|(name, _)| is_it(name)).and_then(|(_, table)| table.as_ref());
+        let table = table.ok_or_else(|| Error::UnknownTable(wanted.clone()))?;
+        let shown = table
+            .columns
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.is_listed || spelling.has_seen(&column.column.name));
+        let views =
+            shown.map(|(position, column)| View::new(table, position, Form::Sql, &column.column.name)).collect();
+        register(state, &wanted.name, session.provider(table, views))?;
+        registered.insert(wanted.name, &**table);
+    }
+    let plan = state.statement_to_plan(statement).await?;
+    SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
+    let values = query.params.iter().map(|(name, param)| (name.to_lowercase(), scalar(param)));
+    let plan = plan.with_param_values(values.collect::<HashMap<_, _>>())?;
+
+    let names = name::distinct(
+        plan.schema().fields().iter().map(|field| spelling::result_name(&aliases, field.name())).collect(),
+    );
+    let column = |(position, name): (usize, String)| {
+        let (qualifier, field) = plan.schema().qualified_field(position);
+        let own = origin(&plan, &common::Column::from((qualifier, field)), &registered);
+        (name.clone(), own.map(|column| Column { name, nullable: field.is_nullable(), ..column.clone() }))
+    };
+    Ok(Planned { columns: names.into_iter().enumerate().map(column).collect(), plan })
+}
+
+/// The table's column that a plan passes on as it is.
+fn origin<'a>(
+    plan: &LogicalPlan,
+    column: &common::Column,
+    tables: &HashMap<String, &'a LakeTable>,
+) -> Option<&'a Column> {
+    let position = plan.schema().maybe_index_of_column(column)?;
+    match plan {
+        LogicalPlan::TableScan(scan) => tables
+            .get(scan.table_name.table())?
+            .columns
+            .iter()
+            .map(|own| &own.column)
+            .find(|own| own.name == column.name),
+        LogicalPlan::Projection(projection) => match projection.expr[position].clone().unalias() {
+            Expr::Column(inner) => origin(&projection.input, &inner, tables),
+            _ => None,
+        },
+        LogicalPlan::SubqueryAlias(alias) => {
+            origin(&alias.input, &alias.input.schema().qualified_field(position).into(), tables)
+        }
+        LogicalPlan::Union(_) | LogicalPlan::RecursiveQuery(_) | LogicalPlan::Unnest(_) => None,
+        _ => plan.inputs().into_iter().find_map(|input| origin(input, column, tables)),
+    }
+}
+
+pub fn register(state: &SessionState, name: &str, table: Arc<dyn TableProvider>) -> Result<(), Error> {
+    let schema = state.schema_for_ref(TableReference::bare(name))?;
+    if !schema.table_exist(name) {
+        schema.register_table(name.to_owned(), table)?;
+    }
+    Ok(())
+}
+
+pub fn scalar(param: &Param) -> ScalarValue {
+    let timestamp = |ticks: i64, zone: Option<Arc<str>>| match ticks.checked_mul(100).filter(|_| ticks % 10 != 0) {
+        Some(nanos) => ScalarValue::TimestampNanosecond(Some(nanos), zone),
+        None => ScalarValue::TimestampMicrosecond(Some(ticks.div_euclid(10)), zone),
+    };
+    match param.value.clone() {
+        Value::Null => ScalarValue::Null,
+        Value::Bool(value) => value.into(),
+        Value::Int(value) => value.into(),
+        Value::Real(value) => value.into(),
+        Value::Float(value) => value.into(),
+        Value::Decimal(value) => ScalarValue::Decimal128(Some(value.unscaled), value.precision(), value.scale as i8),
+        Value::Text(text) => text.into(),
+        Value::Bytes(bytes) => ScalarValue::Binary(Some(bytes)),
+        Value::Uuid(uuid) => uuid.to_string().into(),
+        Value::Date(day) => ScalarValue::Date32(Some(day)),
+        Value::Time(ticks) => ScalarValue::Time64Nanosecond(Some(ticks * 100)),
+        Value::Timestamp(ticks) => timestamp(ticks, None),
+        Value::Moment(moment) => timestamp(moment.utc_ticks, Some("UTC".into())),
+    }
+}

@@ -1,0 +1,111 @@
+//! The manifest of a folder that an export wrote, and the names of that folder's files.
+
+use std::collections::{HashMap, HashSet};
+
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Place};
+
+pub const MANIFEST: &str = "_manifest.json";
+
+/// A file that was written. In a manifest, its path is from the folder.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stored {
+    pub path: String,
+    pub rows: u64,
+    pub bytes: u64,
+    pub sha256: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub e_tag: Option<String>,
+}
+
+impl Stored {
+    /// A file that lists others, with their rows and bytes.
+    pub fn summary(place: &Place, content: &[u8], rows: u64, bytes: u64) -> Self {
+        let sha256 = hex::encode(ring::digest::digest(&ring::digest::SHA256, content));
+        Self { path: place.path.to_string(), rows, bytes, sha256, e_tag: None }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: u32,
+    pub rows: u64,
+    /// The columns that are in the folders' names and not in the files.
+    pub partition_by: Vec<Partition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
+    pub files: Vec<Stored>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Partition {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub ty: String,
+}
+
+/// Whether a file in a folder was written under this tag.
+pub fn is_part_of(tag: &str, path: &Path) -> bool {
+    is_part(path) && path.as_ref().rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(&format!("-{tag}")))
+}
+
+/// Whether a file has the name that those of our folders have.
+pub fn is_part(path: &Path) -> bool {
+    let is_ours = matches!(path.extension(), Some("parquet" | "csv" | "jsonl" | "arrows"));
+    is_ours && wildmatch::WildMatch::new("part-?????-????????????.*").matches(path.filename().unwrap_or_default())
+}
+
+/// What the manifests of our own folders say. Only the parts that one lists are of a finished export.
+#[derive(Default)]
+pub(super) struct Manifests {
+    /// The folders that were looked in, and whether each has one.
+    folders: HashMap<Path, bool>,
+    pub listed: HashSet<String>,
+    pub partitions: Vec<Partition>,
+}
+
+impl Manifests {
+    pub async fn list(&mut self, place: &Place, part: &Path) -> Result<bool, Error> {
+        let above =
+            |folder: &Path| folder.parent().filter(|_| folder.filename().is_some_and(|name| name.contains('=')));
+        let refuse = |detail, hint| Err(Error::Invalid { detail, hint });
+        let mut is_found = false;
+        for folder in std::iter::successors(part.parent(), above).collect::<Vec<_>>().into_iter().rev() {
+            if !self.folders.contains_key(&folder) {
+                let bytes = Place { path: folder.clone(), ..place.clone() }.join(MANIFEST)?.read().await?;
+                match bytes.as_deref().map(serde_json::from_slice) {
+                    Some(Ok(Manifest { version: 1, files, partition_by, .. })) => {
+                        self.listed.extend(
+                            files
+                                .iter()
+                                .map(|file| format!("{folder}/{}", file.path).trim_start_matches('/').to_owned()),
+                        );
+                        self.partitions.extend(partition_by);
+                    }
+                    Some(_) => {
+                        return refuse(
+                            format!("{folder}/{MANIFEST} is damaged, or from a later parqway"),
+                            "Export the folder again.",
+                        );
+                    }
+                    None => {}
+                }
+                self.folders.insert(folder.clone(), bytes.is_some());
+            }
+            is_found |= self.folders[&folder];
+            if self.listed.contains(part.as_ref()) {
+                return Ok(true);
+            }
+        }
+        if is_found {
+            Ok(false)
+        } else {
+            refuse(
+                format!("{part} is of an export that has no {MANIFEST}"),
+                "Wait until that export is done, or copy its manifest too.",
+            )
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! From a database to a lake and back.
+
+use serde_json::json;
+
+use super::{lake, put, rows, types, with_lake, with_sales};
+use crate::support::{Db, token};
+
+on_each_engine! {
+    fn a_query_is_loaded_into_a_table(db) {
+        let service = with_lake(db.builder(), "");
+        let from = json!({"db": "lake", "sql": "SELECT * FROM Sales WHERE SaleID > @id", "params": {"id": 1}});
+        let done = with_sales(&service).job(json!({"import": {"table": "copied", "mode": "create"}, "from": from})).json();
+        assert_eq!((&done["rows"], &done["scan"]["files_scanned"]), (&3.into(), &2.into()));
+        assert_eq!(db.rows("SELECT SaleID, [Store Name], year FROM copied ORDER BY 1"), ["2|Zürich|2023", "3|Oslo|2024", "4|a\\b|2024"]);
+
+        let failing = json!({"db": "lake", "sql": "SELECT 10 / (4 - SaleID) AS SaleID FROM Sales"});
+        service.job(json!({"import": {"table": "copied", "mode": "replace"}, "from": failing})).problem(400, "sql_error", "zero");
+        assert_eq!(db.rows("SELECT COUNT(*) FROM copied"), ["3"]);
+        let job = json!({"import": {"table": "copied"}, "from": from}).to_string();
+        service.send_as(&token(json!({"scope": "read write"})), "POST", "/v1/jobs", job.as_bytes()).problem(403, "insufficient_scope", "query");
+    }
+
+    fn a_table_goes_to_a_delta_table_and_back_exactly(db) {
+        db.run("CREATE TABLE times (id int NOT NULL, at datetime2(7), zoned datetimeoffset(7), amount money)");
+        db.run("INSERT INTO times VALUES (1, '9999-12-31 23:59:59.999999', '2024-01-31 10:00:00.123456+05:30', 12.3456), (2, NULL, NULL, NULL)");
+        let service = with_lake(db.builder(), "");
+        service.job(json!({"export": {"table": "times"}, "to": {"store": "lake", "path": "times", "delta_table": "create"}})).expect(200);
+        service.job(json!({"import": {"table": "back", "mode": "create"}, "from": {"db": "lake", "table": "times"}})).expect(200);
+        let text = |table: &str| service.get(&format!("/v1/tables/{table}?format=csv&order=id")).expect(200).text();
+        assert_eq!(text("back"), text("times"));
+    }
+}
+
+const TIMES: &str = "id,at,zoned,key\n\
+    1,2024-01-31T10:00:00.1234567,2024-01-31T10:00:00.0000001+05:30,01234567-89ab-cdef-0123-456789abcdef\n\
+    2,9999-12-31T23:59:59.9999999,0001-01-01T00:00:00.0000000-08:00,\n";
+
+#[test]
+fn every_digit_and_offset_is_kept_or_sql_says_that_it_has_no_room() {
+    let service = lake("[databases.lake.tables.rounded]\npath = 't.parquet'\nround = true");
+    put(&service, "t.parquet", &service.convert("", TIMES).expect(200).body);
+    let csv = |options: &str| service.get(&format!("/v1/tables/t?format=csv&{options}")).expect(200).text();
+    assert_eq!(csv(""), service.convert("format=csv", TIMES).text());
+    assert_eq!(csv("columns=id&filter=at:gt:9999-12-31T23:59:59.9999998"), "\"id\"\n2\n");
+    assert_eq!(csv("columns=id&filter=zoned:eq:2024-01-31T04:30:00.0000001Z"), "\"id\"\n1\n");
+
+    service.query("SELECT at FROM t").misfit(2, "at", "t.parquet");
+    assert_eq!(rows(&service, "SELECT at FROM rounded"), ["2024-01-31T10:00:00.123456", "9999-12-31T23:59:59.999999"]);
+    put(&service, "t.parquet", &service.convert("limit=1", TIMES).expect(200).body);
+    let sql = json!({"sql": "SELECT at, key AS renamed FROM t WHERE at > '2024-01-31 10:00:00.1234566'"});
+    assert!(service.post("/v1/query?format=csv", sql.clone()).text().contains("10:00:00.1234567"));
+    assert_eq!(types(&service.post("/v1/query/schema", sql).json()), ["at datetime2(7)", "renamed uniqueidentifier"]);
+}
+
+#[test]
+fn a_result_is_written_as_partitions_that_the_lake_reads() {
+    let service = lake("");
+    let to = json!({"store": "lake", "path": "by_store", "partition_by": ["Store Name"]});
+    with_sales(&service)
+        .job(json!({"export": {"sql": "SELECT SaleID, [Store Name] FROM Sales"}, "to": to}))
+        .expect(200);
+    assert_eq!(rows(&service, "SELECT * FROM by_store ORDER BY 1"), ["1|Oslo", "2|Zürich", "3|Oslo", "4|a\\b"]);
+}
