@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::parquet::ParquetFile;
+use arrow::buffer::BooleanBuffer;
+
+use super::parquet::{ParquetFile, Pass};
 use super::text::{CsvReader, JsonReader};
 use super::{Batches, Blob, Error, Facts, Format, Opening, Reader, format_of};
 use crate::table::incoming::FileColumn;
@@ -20,6 +22,13 @@ pub struct Part {
     pub rows: Range<u64>,
     /// The most that are decoded at once.
     pub batch_rows: usize,
+}
+
+impl Part {
+    /// Smaller ones are read several at a time, each on one thread.
+    pub fn is_large(&self) -> bool {
+        self.rows.end - self.rows.start > 200_000
+    }
 }
 
 impl Outline {
@@ -82,19 +91,22 @@ impl Outline {
         self.parquet().map_or_else(|| std::iter::once(0..length).collect(), |file| file.ranges(part.index, columns))
     }
 
-    /// Gives `work` these columns of a part, from the same file's bytes.
+    /// Gives `work` these columns of a part, from the same file's bytes. `keep` is for a file that
+    /// [can be cut](ParquetFile::can_cut).
     pub fn read<T>(
         &self,
         blob: &Blob,
         how: &Opening,
         part: &Part,
         columns: &[usize],
+        keep: Option<BooleanBuffer>,
         work: impl FnOnce(&mut Batches) -> T,
     ) -> T {
         match self {
             Self::Parquet(file) => {
-                let groups = vec![(part.index, file.likely_batch_rows(part.index, columns).min(part.batch_rows))];
-                work(&mut file.batches(blob, how.page_limit, groups, columns))
+                let batch_rows = file.likely_batch_rows(part.index, columns).min(part.batch_rows);
+                let pass = Pass { row_group: part.index, batch_rows, keep, is_parallel: part.is_large() };
+                work(&mut file.batches(blob, how.page_limit, vec![pass], columns))
             }
             Self::Csv(reader) => work(&mut reader.over(blob, how).batches(columns)),
             Self::Json(reader) => work(&mut reader.over(blob, how).batches(columns)),

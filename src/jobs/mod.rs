@@ -183,7 +183,9 @@ impl Jobs {
             .buffered(16)
             .try_collect()
             .await?;
-        Ok(records.into_iter().flatten().filter(|record| !self.is_expired(record)).collect())
+        let mut records: Vec<_> = records.into_iter().flatten().filter(|record| !self.is_expired(record)).collect();
+        records.sort_by_key(|record| std::cmp::Reverse(record.created));
+        Ok(records)
     }
 
     /// The id for a request, and the job that has it already, if any. Under one key, each try that is

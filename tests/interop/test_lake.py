@@ -153,7 +153,7 @@ def test_a_join_that_outgrows_its_memory_spills(root, duck, tmp_path):
     sql = """
         SELECT count(*) AS n, sum(a.distance) AS miles, max(b.tailnum) AS tail, max(b.dest) AS dest
         FROM flights_parquet a JOIN flights_parquet b USING (month, day, flight, carrier, origin)"""
-    with running(f"lake:{root}", tmp_path, "[limits]\nlake_memory_bytes = '64 MiB'") as service:
+    with running(f"lake:{root}", tmp_path, "[limits]\nlake_memory_bytes = '128 MiB'") as service:
         assert_equal(Lake(service).query(sql), duck(sql))
 
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use object_store::path::Path;
 use twox_hash::XxHash3_64;
@@ -16,8 +17,8 @@ use crate::table::{TableName, declared, name};
 
 const EXTENSIONS: [&str; 6] = ["parquet", "csv", "tsv", "jsonl", "ndjson", "json"];
 
-/// A table as it last was, with a hash of its files. Whoever holds the lock is finding its columns.
-type Last = Arc<tokio::sync::Mutex<Option<(u64, Arc<LakeTable>)>>>;
+/// A table as it last was, with a hash of its files and when they were listed. Whoever holds the lock is bringing it up to date.
+type Last = Arc<tokio::sync::Mutex<Option<(u64, Instant, Arc<LakeTable>)>>>;
 
 pub struct Catalog {
     store: Store,
@@ -74,8 +75,10 @@ impl Catalog {
         Ok(names)
     }
 
-    pub fn last_rows(&self, name: &str) -> Option<u64> {
-        self.last.lock().unwrap().get(name)?.try_lock().ok()?.as_ref()?.1.rows
+    /// The table as it was listed at most this long ago.
+    pub fn last(&self, name: &str, age: Duration) -> Option<Arc<LakeTable>> {
+        let (_, listed, table) = self.last.lock().unwrap().get(name)?.try_lock().ok()?.clone()?;
+        (listed.elapsed() <= age).then_some(table)
     }
 
     pub async fn table(&self, wanted: &TableName) -> Result<Arc<LakeTable>, Error> {
@@ -107,12 +110,13 @@ impl Catalog {
         } else {
             self.last.lock().unwrap().entry(name.clone()).or_default().clone()
         };
+        let mut last = last.lock().await;
         if place.is_delta_table().await? {
             let (name, place) =
                 (version.map_or_else(|| name.clone(), |version| format!("{name}@v{version}")), place.clone());
             let read = move || delta::table(name, place, version, definition, outlines);
             let table = Arc::new(tokio::task::spawn_blocking(read).await.map_err(stopped)??);
-            *last.lock().await = Some((0, table.clone()));
+            *last = Some((0, Instant::now(), table.clone()));
             return Ok(table);
         } else if version.is_some() {
             return Err(Error::Refused(format!("{name} is not a Delta table, so it has no versions")));
@@ -120,12 +124,11 @@ impl Catalog {
 
         let (dataset, mut hasher) = (place.dataset().await?, XxHash3_64::new());
         dataset.files.iter().for_each(|(file, _)| Outlines::identity(file).hash(&mut hasher));
-        let mut last = last.lock().await;
-        if let Some((_, table)) = last.as_ref().filter(|(hash, _)| *hash == hasher.finish()) {
-            return Ok(table.clone());
-        }
-        let table = Arc::new(LakeTable::of_files(name.clone(), dataset, definition, outlines).await?);
-        *last = Some((hasher.finish(), table.clone()));
+        let table = match last.as_ref().filter(|(hash, ..)| *hash == hasher.finish()) {
+            Some((.., table)) => table.clone(),
+            None => Arc::new(LakeTable::of_files(name.clone(), dataset, definition, outlines).await?),
+        };
+        *last = Some((hasher.finish(), Instant::now(), table.clone()));
         Ok(table)
     }
 }

@@ -131,12 +131,14 @@ impl Mapping {
         };
         own.iter().enumerate().map(rename).collect()
     }
+}
 
+impl LakeTable {
     /// The positions of a file's deleted rows, in order. Blocks.
-    pub fn deleted_rows(&self, vector: &DvInfo) -> Result<Vec<u64>, Error> {
-        Ok(vector
-            .get_row_indexes(&self.log, &Log::root())
-            .map_err(|error| self.log.explain(error))?
-            .unwrap_or_default())
+    pub fn deleted_rows(&self, file: usize) -> Result<Vec<u64>, Error> {
+        let (Some(Mapping { log, .. }), Some(vector)) = (&self.delta, &self.files[file].deleted) else {
+            return Ok(Vec::new());
+        };
+        Ok(vector.get_row_indexes(log, &Log::root()).map_err(|error| log.explain(error))?.unwrap_or_default())
     }
 }

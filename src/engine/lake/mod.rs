@@ -5,6 +5,7 @@ mod arithmetic;
 mod catalog;
 mod delta;
 mod dialect;
+mod filter;
 mod outlines;
 mod prune;
 mod read;
@@ -16,8 +17,10 @@ mod spelling;
 mod sql;
 mod table;
 mod view;
+mod wanted;
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -78,7 +81,7 @@ impl Engine for Lake {
 
     async fn tables(&self) -> Result<Vec<Listed>, Error> {
         let listed = |name: String| Listed {
-            estimated_rows: self.catalog.last_rows(&name),
+            estimated_rows: self.catalog.last(&name, Duration::MAX).and_then(|table| table.rows),
             name: TableName { schema: None, name },
             is_view: false,
         };

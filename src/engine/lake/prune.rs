@@ -1,75 +1,38 @@
-//! Which files and row groups may hold rows that a scan's filters keep.
+//! Which row groups may hold rows that a scan's filter keeps.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, UInt64Array};
+use arrow::array::{ArrayRef, BooleanArray, UInt32Array, UInt64Array};
 use arrow::datatypes::DataType;
-use datafusion::catalog::Session;
 use datafusion::common::pruning::PruningStatistics;
-use datafusion::common::{Column, DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::utils::conjunction;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
-use super::read::{FileReader, Wanted};
-use super::session::lift;
+use super::filter::Filter;
+use super::read::FileReader;
 use super::view::View;
+use super::wanted::Wanted;
 use crate::format::Part;
 use crate::table::Kind;
 
-/// The positions of the files whose paths pass those filters that are about paths alone.
-pub fn files(state: &dyn Session, all: &Wanted, filters: &[Expr]) -> Result<Vec<usize>> {
-    let count = all.table.files.len();
-    let mut keeps = vec![true; count];
-    for filter in filters.iter().filter(|filter| !filter.is_volatile()) {
-        let named = filter.column_refs();
-        let views = all.views.iter().filter(|view| named.iter().any(|column| column.name == *view.field.name()));
-        let own = Wanted::new(all.table.clone(), views.cloned().collect());
-        if own.views.iter().any(|view| !all.table.columns[view.column].is_constant) {
-            continue;
-        }
-        let arrays =
-            own.views.iter().map(|view| own.constants(view, 0..count)).collect::<Result<_, _>>().map_err(lift)?;
-        let paths = RecordBatch::try_new_with_options(
-            own.schema.clone(),
-            arrays,
-            &RecordBatchOptions::new().with_row_count(Some(count)),
-        )?;
-        // What cannot be worked out here is left to the rows, of which another filter may leave none.
-        let verdicts = state
-            .create_physical_expr(filter.clone(), &DFSchema::try_from(own.schema)?)
-            .and_then(|test| test.evaluate(&paths)?.into_array(count));
-        if let Some(verdicts) = verdicts.as_ref().ok().and_then(|verdicts| verdicts.as_boolean_opt()) {
-            keeps.iter_mut().zip(verdicts).for_each(|(keep, verdict)| *keep &= verdict == Some(true));
-        }
-    }
-    Ok((0..count).filter(|file| keeps[*file]).collect())
-}
-
-/// The filters, as a test of a row group's statistics.
-pub struct Pruner {
-    all: Arc<Wanted>,
-    predicate: Option<PruningPredicate>,
-}
+/// A filter, as a test of a row group's statistics.
+pub struct Pruner(Option<(Arc<Filter>, PruningPredicate)>);
 
 impl Pruner {
-    pub fn new(state: &dyn Session, all: Arc<Wanted>, filters: &[Expr]) -> Self {
-        let build = |filter| {
-            let test = state.create_physical_expr(filter, &DFSchema::try_from(all.schema.clone())?)?;
-            PruningPredicateBuilder::new().with_file_schema(all.schema.clone()).try_build(test)
+    pub fn new(filter: Option<Arc<Filter>>) -> Self {
+        let build = |filter: &Filter| {
+            PruningPredicateBuilder::new().with_file_schema(filter.wanted.schema.clone()).try_build(filter.test.clone())
         };
-        Self { predicate: conjunction(filters.iter().cloned()).and_then(|filter| build(filter).ok()), all }
+        Self(filter.and_then(|filter| build(&filter).ok().map(|predicate| (filter, predicate))))
     }
 
     pub fn parts(&self, file: &FileReader) -> Vec<Part> {
-        let statistics = Statistics { all: &self.all, file };
-        let keeps = self
-            .predicate
-            .as_ref()
-            .filter(|_| file.outline.parquet().is_some())
-            .and_then(|predicate| predicate.prune(&statistics).ok());
-        let mut parts = file.outline.parts();
+        let prune = |(filter, predicate): &(Arc<Filter>, PruningPredicate)| {
+            predicate.prune(&Statistics { all: &filter.wanted, file }).ok()
+        };
+        let (keeps, mut parts) =
+            (self.0.as_ref().filter(|_| file.outline.parquet().is_some()).and_then(prune), file.outline.parts());
         parts.retain(|part| keeps.as_ref().is_none_or(|keeps| keeps[part.index]));
         parts
     }
@@ -101,7 +64,7 @@ impl Statistics<'_> {
         let is_text =
             matches!(raw.data_type(), DataType::Utf8View | DataType::BinaryView | DataType::FixedSizeBinary(_));
         match is_text || matches!(converter.column.ty.kind(), Kind::Text | Kind::Bytes) {
-            _ if self.file.passes(view, &converter, &raw) => Some(raw),
+            _ if self.all.passes(view, &converter, &raw) => Some(raw),
             true => Some(raw)
                 .filter(|raw| raw.data_type() == view.field.data_type() && converter.column.ty.kind() == Kind::Text),
             false => view.of_exact(&converter.convert(&raw).0).ok(),

@@ -8,12 +8,32 @@ use crate::engine::Error;
 use crate::table::convert::Converter;
 use crate::table::fit::Consent;
 use crate::table::incoming::{self, FileColumn};
-use crate::table::{Batch, Column, Misfit, buffer, design};
+use crate::table::{Batch, Column, Misfit, MisfitAt, buffer, design};
 
 const REMEDY: &str = "Cast or round it in SQL, or set round = true for its table, or leave the column out.";
 
-/// For each column, the type that its arrays are cast to and their converter, unless they are exact already.
-pub struct Output(Vec<(Column, Option<(DataType, Converter)>)>);
+pub struct Output(Vec<Outlet>);
+
+struct Outlet {
+    column: Column,
+    /// It takes arrays of its field's type. `None` where they are exact already.
+    converter: Option<Converter>,
+}
+
+impl Outlet {
+    fn plain(&self, array: &ArrayRef) -> Result<ArrayRef, Error> {
+        let ty = self.converter.as_ref().map_or(array.data_type(), |converter| converter.field.data_type());
+        cast_with_options(array, ty, &CastOptions { safe: false, ..CastOptions::default() })
+            .map_err(|error| Error::Refused(format!("column `{}`: {error}", self.column.name)))
+    }
+
+    fn exact(&self, plain: &ArrayRef, weight: usize) -> Result<ArrayRef, MisfitAt> {
+        buffer::check_length(weight).map_err(|misfit| misfit.at(0))?;
+        let Some(converter) = &self.converter else { return Ok(plain.clone()) };
+        let (exact, misfits) = converter.convert(plain);
+        misfits.into_iter().next().map_or(Ok(exact), |at| Err(Misfit { remedy: REMEDY, ..at.misfit }.at(at.index)))
+    }
+}
 
 impl Output {
     /// A column that is given has its exact arrays in any field of their type.
@@ -22,7 +42,7 @@ impl Output {
             // A file's dates and decimals may lie outside their column's range.
             let is_exact = |ty: DataType| ty == *field.data_type() && ty != DataType::Date32 && !ty.is_decimal();
             if let Some(column) = given.as_ref().filter(|column| is_exact(column.data_type())) {
-                return Ok((column.clone(), None));
+                return Ok(Outlet { column: column.clone(), converter: None });
             }
             // Only SQL's own functions give these. A duration would otherwise be a count with no unit.
             let field = if matches!(field.data_type(), DataType::Duration(_)) {
@@ -41,46 +61,34 @@ impl Output {
                 )),
                 _ => leaf,
             });
-            let file = FileColumn::new(plain.clone().into(), &[]);
+            let file = FileColumn::new(plain.into(), &[]);
             let column = given.unwrap_or_else(|| design::unsized_column(name.clone(), &file));
             let converter =
                 Converter::new(Some(&file), column.clone(), Consent { keeps_nan: true, ..Consent::default() });
             let converter = converter.map_err(|error| Error::File(name, Box::new(error.into())))?;
-            Ok((column, Some((plain.data_type().clone(), converter))))
+            Ok(Outlet { column, converter: Some(converter) })
         };
         schema.fields().iter().map(|field| &**field).zip(columns).map(plan).collect::<Result<_, _>>().map(Self)
     }
 
     pub fn columns(&self) -> Vec<Column> {
-        self.0.iter().map(|(column, _)| column.clone()).collect()
+        self.0.iter().map(|outlet| outlet.column.clone()).collect()
     }
 
-    pub fn convert(&self, batch: &RecordBatch, mut rows_before: u64) -> impl Iterator<Item = Result<Batch, Error>> {
-        let plain = |((_, conversion), array): (&(Column, Option<(DataType, _)>), &ArrayRef)| match conversion {
-            Some((ty, _)) => cast_with_options(array, ty, &CastOptions { safe: false, ..CastOptions::default() }),
-            None => Ok(array.clone()),
-        };
-        let (arrays, error) = match self.0.iter().zip(batch.columns()).map(plain).collect() {
-            Ok(arrays) => (Some(arrays), None),
-            Err(error) => (None, Some(Err(Error::Refused(error.to_string())))),
-        };
-        let rows = batch.num_rows();
-        let pieces = arrays.into_iter().flat_map(move |arrays| incoming::pieces(Batch { arrays, rows }));
-        error.into_iter().chain(pieces.map(move |(piece, weights)| {
-            let exact =
-                |(((column, conversion), array), weight): ((&(Column, Option<(_, Converter)>), &ArrayRef), usize)| {
-                    buffer::check_length(weight).map_err(|misfit| misfit.at(0).locate(rows_before, &column.name))?;
-                    let Some((_, converter)) = conversion else { return Ok(array.clone()) };
-                    let (exact, misfits) = converter.convert(array);
-                    let refuse = |at: crate::table::MisfitAt| {
-                        Err(Misfit { remedy: REMEDY, ..at.misfit }
-                            .at(at.index)
-                            .locate(rows_before, &column.name)
-                            .into())
-                    };
-                    misfits.into_iter().next().map_or(Ok(exact), refuse)
-                };
-            let arrays = self.0.iter().zip(&piece.arrays).zip(weights).map(exact).collect::<Result<_, Error>>()?;
+    pub fn convert(
+        &self,
+        batch: &RecordBatch,
+        mut rows_before: u64,
+    ) -> Result<impl Iterator<Item = Result<Batch, Error>>, Error> {
+        let arrays =
+            self.0.iter().zip(batch.columns()).map(|(outlet, array)| outlet.plain(array)).collect::<Result<_, _>>()?;
+        Ok(incoming::pieces(Batch { arrays, rows: batch.num_rows() }).map(move |(piece, weights)| {
+            let exact = |(position, outlet): (usize, &Outlet)| {
+                outlet
+                    .exact(&piece.arrays[position], weights[position])
+                    .map_err(|at| at.locate(rows_before, &outlet.column.name))
+            };
+            let arrays = self.0.iter().enumerate().map(exact).collect::<Result<_, _>>()?;
             rows_before += piece.rows as u64;
             Ok(Batch { arrays, rows: piece.rows })
         }))

@@ -16,11 +16,7 @@ use crate::table::value::Value;
 use crate::table::{Column, name};
 
 pub async fn plan(session: &mut Session, state: &SessionState, select: Select) -> Result<Planned, Error> {
-    let table = session
-        .tables(vec![select.table.clone()])
-        .await?
-        .remove(0)
-        .ok_or_else(|| Error::UnknownTable(select.table.clone()))?;
+    let table = session.exported(&select.table).await?;
     let mut views = Vec::<View>::new();
     // The name of a column's view, as what is compared or as what is given.
     let mut view = |wanted: &Column, is_key: bool, is_text: bool| {

@@ -16,11 +16,11 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::catalog::Catalog;
-use super::read::Wanted;
 use super::result::Output;
 use super::source::Provider;
 use super::table::LakeTable;
 use super::view::View;
+use super::wanted::Wanted;
 use super::{arithmetic, dialect, on, select, sql};
 use crate::engine::rows::Feed;
 use crate::engine::{Error, LakeSettings, Source, Tally};
@@ -92,6 +92,14 @@ impl Session {
             Ok(tables)
         })
         .await
+    }
+
+    /// An export has just looked its table up, unless it has waited since.
+    pub async fn exported(&self, name: &TableName) -> Result<Arc<LakeTable>, Error> {
+        match self.catalog.last(&name.name, std::time::Duration::from_secs(1)) {
+            Some(table) => Ok(table),
+            None => self.tables(vec![name.clone()]).await?.remove(0).ok_or_else(|| Error::UnknownTable(name.clone())),
+        }
     }
 
     pub fn provider(&mut self, table: &Arc<LakeTable>, views: Vec<View>) -> Arc<Provider> {
@@ -222,7 +230,7 @@ impl Session {
         feed.columns(output.columns()).await?;
         let mut rows = 0;
         while let Some(batch) = next {
-            for exact in output.convert(&batch, rows) {
+            for exact in output.convert(&batch, rows)? {
                 feed.batch(exact?).await?;
             }
             rows += batch.num_rows() as u64;

@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, Statistics};
 use datafusion::datasource::source::{DataSource, DataSourceExec};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -21,17 +21,24 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
-use super::prune::{self, Pruner};
-use super::read::{FileReader, Wanted};
+use super::filter::Filter;
+use super::prune::Pruner;
+use super::read::FileReader;
 use super::session::{Purpose, lift};
+use super::wanted::Wanted;
 use crate::engine::{Error, Tally};
 use crate::format::Part;
 use crate::store::OpenFile;
 
 /// How many files are opened, and how many parts begun, before their rows are needed.
 const AHEAD: usize = 3;
-/// A guess, for choosing the smaller side of a join.
+/// Guesses, for choosing the smaller side of a join. With every value distinct, a join would be
+/// taken to have no more rows than its smaller table.
 const ROW_BYTES: u64 = 50;
+const DISTINCT_VALUES: usize = 20;
+const PASSING_SHARE: f64 = 0.2;
+
+type Parts = BoxStream<'static, Result<(Arc<FileReader>, Part), Error>>;
 
 pub struct Provider {
     pub all: Arc<Wanted>,
@@ -42,7 +49,7 @@ pub struct Provider {
 struct Scan {
     wanted: Arc<Wanted>,
     files: Vec<usize>,
-    pruner: Arc<Pruner>,
+    filter: Option<Arc<Filter>>,
     /// It is given only where no filter comes first.
     limit: Option<usize>,
     tally: Arc<Tally>,
@@ -71,7 +78,24 @@ impl TableProvider for Provider {
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        let is_foreign = |expr: &Expr| {
+            Ok(matches!(
+                expr,
+                Expr::ScalarSubquery(_)
+                    | Expr::InSubquery(_)
+                    | Expr::Exists(_)
+                    | Expr::SetComparison(_)
+                    | Expr::OuterReferenceColumn(..)
+            ))
+        };
+        let support = |filter: &&Expr| {
+            Ok(if filter.is_volatile() || filter.exists(is_foreign)? {
+                TableProviderFilterPushDown::Unsupported
+            } else {
+                TableProviderFilterPushDown::Exact
+            })
+        };
+        filters.iter().map(support).collect()
     }
 
     async fn scan(
@@ -84,13 +108,9 @@ impl TableProvider for Provider {
         let Wanted { table, views, .. } = &*self.all;
         let views = projection
             .map_or_else(|| views.clone(), |chosen| chosen.iter().map(|index| views[*index].clone()).collect());
-        let scan = Scan {
-            wanted: Arc::new(Wanted::new(table.clone(), views)),
-            files: prune::files(state, &self.all, filters)?,
-            pruner: Arc::new(Pruner::new(state, self.all.clone(), filters)),
-            limit: limit.filter(|_| filters.is_empty()),
-            tally: self.tally.clone(),
-        };
+        let (files, filter) = Filter::split(state, &self.all, filters).map_err(lift)?;
+        let (wanted, limit) = (Arc::new(Wanted::new(table.clone(), views)), limit.filter(|_| filter.is_none()));
+        let scan = Scan { wanted, files, filter: filter.map(Arc::new), limit, tally: self.tally.clone() };
         self.tally.all_files.fetch_add(table.files.len() as u64, Relaxed);
         self.tally.all_bytes.fetch_add(table.files.iter().map(|file| file.meta.size).sum(), Relaxed);
         if state.config().get_extension::<Purpose>().is_some_and(|purpose| *purpose == Purpose::Estimate) {
@@ -111,12 +131,13 @@ impl TableProvider for Provider {
 
 impl Scan {
     /// In the order of the files and of their rows, and no more than the limit needs.
-    fn parts(&self) -> BoxStream<'static, Result<(Arc<FileReader>, Part), Error>> {
-        let (wanted, pruner) = (self.wanted.clone(), self.pruner.clone());
+    fn parts(&self) -> Parts {
+        let (wanted, filter, pruner) =
+            (self.wanted.clone(), self.filter.clone(), Arc::new(Pruner::new(self.filter.clone())));
         let open = move |index| {
-            let (wanted, pruner) = (wanted.clone(), pruner.clone());
+            let (wanted, filter, pruner) = (wanted.clone(), filter.clone(), pruner.clone());
             async move {
-                let file = Arc::new(FileReader::open(wanted, index).await?);
+                let file = Arc::new(FileReader::open(wanted, filter, index).await?);
                 Ok::<_, Error>(stream::iter(pruner.parts(&file).into_iter().map(move |part| Ok((file.clone(), part)))))
             }
         };
@@ -125,7 +146,7 @@ impl Scan {
             .buffered(if self.limit.is_some() { 1 } else { AHEAD })
             .try_flatten()
             .boxed();
-        let next = async |(mut parts, left): (BoxStream<'static, Result<(Arc<FileReader>, Part), Error>>, u64)| {
+        let next = async |(mut parts, left): (Parts, u64)| {
             let part = if left == 0 { None } else { parts.try_next().await? };
             Ok(part
                 .map(|(file, part)| (left.saturating_sub(file.rows_in(&part)), (file, part)))
@@ -139,8 +160,10 @@ impl Scan {
 fn batches(schema: SchemaRef, file: Arc<FileReader>, part: Part, tally: Arc<Tally>) -> SendableRecordBatchStream {
     let mut builder = RecordBatchReceiverStream::builder(schema, 2);
     let sender = builder.tx();
-    let send = move |batch: RecordBatch| sender.blocking_send(Ok(batch)).map_err(|_| Error::Cancelled);
-    builder.spawn_blocking(move || file.read(&part, &tally, send).map_err(lift));
+    builder.spawn_blocking(move || {
+        let send = |batch: RecordBatch| sender.blocking_send(Ok(batch)).map_err(|_| Error::Cancelled);
+        file.read(&part, &tally, || sender.is_closed(), send).map_err(lift)
+    });
     builder.build()
 }
 
@@ -155,7 +178,11 @@ impl DataSource for Scan {
         };
         let (begun, threads) = (self.parts().map(begin), context.session_config().target_partitions());
         let batches = match threads {
-            1 => begun.map(std::future::ready).buffered(AHEAD).try_flatten().boxed(),
+            1 => begun
+                .map(std::future::ready)
+                .buffered(rayon::current_num_threads().clamp(AHEAD, 8))
+                .try_flatten()
+                .boxed(),
             _ => begun.try_flatten_unordered(threads).boxed(),
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.wanted.schema.clone(), batches)))
@@ -165,8 +192,13 @@ impl DataSource for Scan {
         let table = &self.wanted.table;
         let all: u64 = table.files.iter().map(|file| file.meta.size).sum();
         let kept: u64 = self.files.iter().map(|index| table.files[*index].meta.size).sum();
-        let rows = (table.rows.unwrap_or(all / ROW_BYTES) as f64 * kept as f64 / all.max(1) as f64) as usize;
-        let statistics = Statistics::new_unknown(&self.wanted.schema).with_num_rows(Precision::Inexact(rows));
+        let rows = (table.rows.unwrap_or(all / ROW_BYTES) as f64 * kept as f64 / all.max(1) as f64
+            * if self.filter.is_some() { PASSING_SHARE } else { 1.0 }) as usize;
+        let mut statistics = Statistics::new_unknown(&self.wanted.schema).with_num_rows(Precision::Inexact(rows));
+        statistics
+            .column_statistics
+            .iter_mut()
+            .for_each(|column| column.distinct_count = Precision::Inexact(rows.clamp(1, DISTINCT_VALUES)));
         Ok(Arc::new(
             statistics.with_total_byte_size(Precision::Inexact(rows.saturating_mul(16 * self.wanted.views.len()))),
         ))

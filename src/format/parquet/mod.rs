@@ -9,6 +9,7 @@ mod pages;
 mod reader;
 mod schema;
 mod smallest;
+mod sparse;
 #[cfg(feature = "lake")]
 mod summary;
 mod thrift;
@@ -17,9 +18,9 @@ mod writer;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
-#[cfg(feature = "lake")]
-pub use reader::ParquetFile;
 pub use reader::ParquetReader;
+#[cfg(feature = "lake")]
+pub use reader::{ParquetFile, Pass};
 pub use writer::{GROUP_BYTES, ParquetWriter};
 
 /// A field's type as the Parquet specification names it.

@@ -1,6 +1,7 @@
 //! Reads anyone's Parquet file in bounded memory, columns in parallel.
 
 use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Fields;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
@@ -12,6 +13,7 @@ use rayon::prelude::*;
 
 use super::blocks::Block;
 use super::pages::{Meter, Pages};
+use super::sparse::Sparse;
 use super::{footer, metadata, schema};
 use crate::format::remainders::Pending;
 use crate::format::{Batches, Blob, Error, Facts, Reader, Storage, contained, until_error};
@@ -26,6 +28,16 @@ pub struct ParquetFile {
     pub columns: Vec<FileColumn>,
     unabridged: SchemaDescriptor,
     pub(super) blocks: Vec<Block>,
+}
+
+/// How one row group is read.
+pub struct Pass {
+    pub row_group: usize,
+    pub batch_rows: usize,
+    /// The rows that are wanted, if not all.
+    pub keep: Option<BooleanBuffer>,
+    /// Whether its columns are decoded on several threads.
+    pub is_parallel: bool,
 }
 
 pub struct ParquetReader {
@@ -108,17 +120,17 @@ impl ParquetFile {
         })
     }
 
-    /// These columns of these row groups, each with the rows that make a batch of it.
+    /// These columns of these row groups.
     pub fn batches<'a>(
         &'a self,
         blob: &'a Blob,
         page_limit: usize,
-        groups: Vec<(usize, usize)>,
+        passes: Vec<Pass>,
         columns: &[usize],
     ) -> Batches<'a> {
         let fields: Fields = self.columns.iter().map(|column| column.field.clone()).collect();
         let (columns, meter) = (columns.to_vec(), Meter::new(page_limit.saturating_add(8 * BATCH_BYTES)));
-        let (mut levels, mut groups, mut group) = (Vec::new(), groups.into_iter(), Group::default());
+        let (mut levels, mut passes, mut group) = (Vec::new(), passes.into_iter(), Group::default());
         until_error(move || {
             for column in &columns[levels.len()..] {
                 let mask = ProjectionMask::roots(&self.unabridged, [*column]);
@@ -127,8 +139,8 @@ impl ParquetFile {
                 );
             }
             while group.done == group.rows {
-                let Some((index, batch_rows)) = groups.next() else { return Ok(None) };
-                group = Source { file: self, blob, index, meter: &meter }.open(&columns, &levels, batch_rows)?;
+                let Some(pass) = passes.next() else { return Ok(None) };
+                group = Source { file: self, blob, pass, meter: &meter }.open(&columns, &levels)?;
             }
             group.next(&meter).map(Some)
         })
@@ -182,7 +194,8 @@ impl Reader for ParquetReader {
     }
 
     fn batches(&self, columns: &[usize]) -> Batches<'_> {
-        self.file.batches(&self.blob, self.page_limit, self.batch_rows.iter().copied().enumerate().collect(), columns)
+        let pass = |(row_group, &batch_rows)| Pass { row_group, batch_rows, keep: None, is_parallel: true };
+        self.file.batches(&self.blob, self.page_limit, self.batch_rows.iter().enumerate().map(pass).collect(), columns)
     }
 }
 
@@ -192,6 +205,7 @@ struct Group {
     remainders: Vec<Pending>,
     rows: usize,
     batch_rows: usize,
+    columns_per_task: usize,
     done: usize,
 }
 
@@ -211,7 +225,13 @@ impl Group {
             remainders.restore(batch.column(0))
         };
         Ok(Batch {
-            arrays: self.readers.par_iter_mut().zip(&mut self.remainders).map(read).collect::<Result<_, _>>()?,
+            arrays: self
+                .readers
+                .par_iter_mut()
+                .zip(&mut self.remainders)
+                .with_min_len(self.columns_per_task)
+                .map(read)
+                .collect::<Result<_, _>>()?,
             rows,
         })
     }
@@ -221,23 +241,26 @@ impl Group {
 struct Source<'a> {
     file: &'a ParquetFile,
     blob: &'a Blob,
-    index: usize,
+    pass: Pass,
     meter: &'a Meter,
 }
 
 impl Source<'_> {
-    fn open(&self, columns: &[usize], levels: &[FieldLevels], batch_rows: usize) -> Result<Group, Error> {
-        let group = self.metadata().row_group(self.index);
+    fn open(&self, columns: &[usize], levels: &[FieldLevels]) -> Result<Group, Error> {
+        let (group, &Pass { batch_rows, is_parallel, .. }) =
+            (self.metadata().row_group(self.pass.row_group), &self.pass);
         let open = |levels| ParquetRecordBatchReader::try_new_with_row_groups(levels, self, batch_rows, None);
-        let remainders = self.file.block(self.index, columns).map(|block| block.read(self.blob, group, columns));
+        let remainders =
+            self.file.block(self.pass.row_group, columns).map(|block| block.read(self.blob, group, columns));
         Ok(Group {
             readers: levels.iter().map(open).collect::<Result<_, _>>().map_err(|error| self.meter.explain(error))?,
             remainders: remainders
                 .transpose()?
                 .flatten()
                 .unwrap_or_else(|| columns.iter().map(|_| Pending::default()).collect()),
-            rows: group.num_rows() as usize,
+            rows: self.num_rows(),
             batch_rows,
+            columns_per_task: if is_parallel { 1 } else { usize::MAX },
             done: 0,
         })
     }
@@ -245,16 +268,24 @@ impl Source<'_> {
 
 impl RowGroups for Source<'_> {
     fn num_rows(&self) -> usize {
-        self.metadata().row_group(self.index).num_rows() as usize
+        self.pass
+            .keep
+            .as_ref()
+            .map_or(self.metadata().row_group(self.pass.row_group).num_rows() as usize, BooleanBuffer::count_set_bits)
     }
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
-        let pages = Pages::new(self.blob, self.metadata().row_group(self.index).column(leaf), self.meter.clone());
-        Ok(Box::new(OneChunk(Some(pages.map_err(|error| ParquetError::General(error.to_string()))?))))
+        let chunk = self.metadata().row_group(self.pass.row_group).column(leaf);
+        let pages = Pages::new(self.blob, chunk, self.meter.clone())
+            .map_err(|error| ParquetError::General(error.to_string()))?;
+        Ok(Box::new(OneChunk(Some(match self.pass.keep.clone() {
+            Some(keep) => Box::new(Sparse { pages, meter: self.meter.clone(), column: chunk.column_descr_ptr(), keep }),
+            None => Box::new(pages),
+        }))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.metadata().row_group(self.index)))
+        Box::new(std::iter::once(self.metadata().row_group(self.pass.row_group)))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
@@ -262,13 +293,13 @@ impl RowGroups for Source<'_> {
     }
 }
 
-struct OneChunk(Option<Pages>);
+struct OneChunk(Option<Box<dyn PageReader>>);
 
 impl Iterator for OneChunk {
     type Item = Result<Box<dyn PageReader>, ParquetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(Ok(Box::new(self.0.take()?)))
+        self.0.take().map(Ok)
     }
 }
 

@@ -9,7 +9,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::{ParquetFile, footer, pages};
+use super::{ParquetFile, footer, pages, sparse};
 use crate::format::contained;
 use crate::table::buffer::{BATCH_BYTES, BATCH_ROWS};
 
@@ -44,6 +44,12 @@ impl ParquetFile {
         let bytes = |chunk: &ColumnChunkMetaData| chunk.uncompressed_size() as f64 + 16.0 * chunk.num_values() as f64;
         let all: f64 = self.leaves(columns).map(|leaf| bytes(group.column(leaf))).sum();
         ((4.0 * BATCH_BYTES as f64 * group.num_rows() as f64 / (1.0 + all)) as usize).clamp(1, BATCH_ROWS)
+    }
+
+    /// Whether a [`Pass`](super::Pass) over these columns can keep only some rows.
+    pub fn can_cut(&self, row_group: usize, columns: &[usize]) -> bool {
+        let group = self.metadata.row_group(row_group);
+        self.block(row_group, columns).is_none() && self.leaves(columns).all(|leaf| sparse::suits(group.column(leaf)))
     }
 
     pub fn has_remainders(&self, column: usize) -> bool {

@@ -31,7 +31,7 @@ fn only_the_needed_columns_partitions_and_row_groups_are_read() {
         ("", json!({}), 20_000, 4, 0.95..1.001),
         ("columns=id", json!({"columns": "id"}), 20_000, 4, 0.05..0.15),
         ("filter=part:eq:2", json!({"filter": "part:eq:2"}), 5000, 1, 0.2..0.3),
-        ("filter=id:in:6500,6600", json!({"filter": "id:in:6500,6600"}), 2, 1, 0.03..0.07),
+        ("filter=id:in:6500,6600", json!({"filter": "id:in:6500,6600"}), 2, 1, 0.01..0.07),
         ("limit=100", json!({"limit": 100}), 100, 1, 0.01..0.07),
         ("columns=part", json!({"columns": "part"}), 20_000, 0, 0.0..0.001),
     ] {
