@@ -129,7 +129,10 @@ impl From<engine::Error> for Problem {
             Busy(_) => (Code::DatabaseBusy, "Try again shortly."),
             Lost(_) => (Code::DatabaseConnectionLost, "Try again. If it keeps happening, see the database's own log."),
             Failed(_) => (Code::DatabaseError, "See the database's own log."),
-            UnknownTable(_) => (Code::UnknownTable, "GET /v1/tables lists those that the service's login can see."),
+            UnknownTable(_) => (
+                Code::UnknownTable,
+                "GET /v1/tables lists those that the service can see. A name with a dot goes in brackets.",
+            ),
             Denied(_) => (
                 Code::PermissionDenied,
                 "The database login lacks a permission. Reading needs GRANT SELECT, and a procedure GRANT EXECUTE.",
@@ -208,7 +211,10 @@ impl From<store::Error> for Problem {
             store::Error::Path { .. } => {
                 (Code::InvalidPath, "Write it from the store's own root, as in sales/2024.parquet.")
             }
-            store::Error::Exists(_) => (Code::FileExists, r#"Use another path, or add "overwrite": true to `to`."#),
+            store::Error::Exists(_) => (
+                Code::FileExists,
+                "Use another path. In `to`, `overwrite` deletes what is there, and delta_table=append adds to a Delta table.",
+            ),
             store::Error::NotFound(_) => (Code::UnknownFile, "Paths are case-sensitive, and a * stands for one level."),
             store::Error::Invalid { hint, .. } => (Code::InvalidFile, hint),
             #[cfg(feature = "lake")]

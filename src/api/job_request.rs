@@ -1,23 +1,21 @@
-//! `POST /v1/jobs`, and a direct import with an `Idempotency-Key`, which runs as a job too.
+//! `POST /v1/jobs`: from its JSON to a running job.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::sync::Arc;
 
-use axum::extract::Request;
 use axum::http::HeaderMap;
 use futures_util::future::Either;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::App;
 use super::extract::Options;
 use super::job_schema::{JobExport, JobImport, JobSource, JobTarget};
 use super::plan::{self, QueryRequest};
 use super::problem::{Code, Problem};
-use super::{App, upload};
 use crate::auth::{Caller, Need, Scope};
-use crate::format::{Blob, Format};
+use crate::format::Format;
 use crate::jobs::{self, Failure, Jobs, Outcome, Record, Spec, Target};
 use crate::store::Place;
 use crate::table::{self, Quoted, TableName};
@@ -104,7 +102,7 @@ pub fn key(headers: &HeaderMap) -> Option<Vec<u8>> {
     headers.get("idempotency-key").map(|key| key.as_bytes().to_vec()).filter(|key| !key.is_empty())
 }
 
-async fn run_import(
+pub async fn run_import(
     import: Import,
     inputs: impl Future<Output = Result<Vec<Input>, transfer::Error>>,
     jobs: Arc<Jobs>,
@@ -116,14 +114,8 @@ async fn run_import(
     Ok(Outcome { import: Some(report), file, ..Outcome::default() })
 }
 
-fn import_spec(import: &Import, id: String, fingerprint: String) -> Spec {
+pub fn import_spec(import: &Import, id: String, fingerprint: String) -> Spec {
     Spec { id, fingerprint, work: import.work(), target: None, staged_in: import.staged_in() }
-}
-
-async fn start_upload(app: &App, spec: Spec, import: Import, blob: Blob, ticket: Ticket) -> Result<Record, Problem> {
-    let jobs = app.jobs.clone();
-    let run = |record, ticket| run_import(import, std::future::ready(Ok(vec![blob.into()])), jobs, record, ticket);
-    Ok(app.jobs.start(spec, std::future::ready(ticket), run).await?)
 }
 
 impl JobRequest {
@@ -223,66 +215,4 @@ impl JobRequest {
             _ => Err(malformed("a job has `export` and perhaps `to`, or `import` and `from`")),
         }
     }
-}
-
-/// Loads a request's body once, however often it is sent. The load goes on if the client leaves.
-pub async fn import_once(
-    app: &App,
-    caller: &Caller,
-    key: &[u8],
-    table: &TableName,
-    options: Options,
-    request: Request,
-) -> Result<Record, Problem> {
-    caller.require(Scope::Write)?;
-    let (uri, (id, earlier)) = (request.uri().to_string(), app.jobs.recall(caller, Some(key)).await?);
-    // A repeat is not planned: the table that it would create is there by now.
-    let next = match earlier {
-        Some(earlier) => Err(earlier),
-        None => Ok(plan::import(app, caller, table, options).await?),
-    };
-    let repeat = |earlier: &Record| transfer::Work {
-        kind: "repeat",
-        database: String::new(),
-        object: earlier.object.clone(),
-        memory: 0,
-    };
-    let work = next.as_ref().map_or_else(repeat, Import::work);
-    let ticket = app.transfers.admit(caller, work).await?;
-    let blob = upload::receive(&app.transfers, request).await?;
-    let hashed = blob.clone();
-    let content = tokio::task::spawn_blocking(move || sha256(hashed))
-        .await
-        .map_err(|_| transfer::Error::Stopped)?
-        .map_err(transfer::Error::Spool)?;
-    let fingerprint = jobs::hash(&[uri.as_bytes(), content.as_ref()]);
-    let record = match next {
-        Err(earlier) => {
-            ticket.run(std::future::ready(Ok(()))).await?;
-            drop(ticket);
-            earlier.same_request(&fingerprint)?
-        }
-        Ok(import) => start_upload(app, import_spec(&import, id, fingerprint), import, blob, ticket).await?,
-    };
-    Ok(app.jobs.wait(record).await?)
-}
-
-/// Loads a request's body as a job, for the sake of its record. It is cancelled if the client leaves.
-pub async fn import_attended(app: &App, caller: &Caller, import: Import, request: Request) -> Result<Record, Problem> {
-    let ticket = app.transfers.admit(caller, import.work()).await?;
-    let (blob, (id, _)) = (upload::receive(&app.transfers, request).await?, app.jobs.recall(caller, None).await?);
-    let started = start_upload(app, import_spec(&import, id.clone(), String::new()), import, blob, ticket).await?;
-    let ((is_over, left), jobs) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone());
-    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&id).await } else { Ok(()) } });
-    let record = app.jobs.wait(started).await?;
-    let _ = is_over.send(());
-    Ok(record)
-}
-
-fn sha256(mut blob: Blob) -> std::io::Result<ring::digest::Digest> {
-    let (mut digest, mut chunk) = (ring::digest::Context::new(&ring::digest::SHA256), vec![0; 256 << 10]);
-    while let read @ 1.. = Read::read(&mut blob, &mut chunk)? {
-        digest.update(&chunk[..read]);
-    }
-    Ok(digest.finish())
 }

@@ -18,6 +18,7 @@ mod respond;
 pub mod server;
 mod tables;
 mod upload;
+mod upload_job;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -32,13 +32,20 @@ pub fn database<'a>(
     Ok((name, database))
 }
 
+/// Without `needs_key`, its key may be a minute old.
 pub async fn readable_table(
     caller: &Caller,
     database: &str,
     engine: &dyn Engine,
     name: &TableName,
+    needs_key: bool,
 ) -> Result<Table, Problem> {
-    permitted(caller, database, name, engine.table(name).await, None)
+    // Looking a lake's table up can mean reading all of it.
+    if !engine.has_aliases() {
+        caller.permit_table(database, name, None, None)?;
+    }
+    let table = if needs_key { engine.table(name) } else { engine.columns_of(name) };
+    permitted(caller, database, name, table.await, None)
 }
 
 fn permitted(
@@ -67,8 +74,7 @@ pub async fn table_export(
     options.finish()?;
 
     let needs_key = embed.embed.is_some() || increment.since.is_some() || parallel.is_given();
-    let table = if needs_key { engine.table(name) } else { engine.columns_of(name) };
-    let table = permitted(caller, database, name, table.await, None)?;
+    let table = readable_table(caller, database, &**engine, name, needs_key).await?;
     // With `embed`, `columns` picks among the nested columns.
     let whole = Projection { columns: None, ..projection };
     let mut select = Select::plan(&table, if embed.embed.is_some() { &whole } else { &projection }, &criteria)?;
@@ -122,7 +128,7 @@ fn query_export(
 #[serde(deny_unknown_fields)]
 #[schema(example = json!({"sql": "SELECT * FROM sales WHERE SaleDate >= @since", "params": {"since": "2025-12-01"}}))]
 pub struct QueryRequest {
-    /// A batch that returns one result. It is sent as written.
+    /// SQL that returns one result.
     pub sql: String,
     /// A value for each `@name`: a string, number, boolean or null, or `{"type": "date", "value": "2024-01-31"}`.
     #[schema(value_type = Option<BTreeMap<String, Value>>)]

@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problem+json. This is the one file that knows status codes.
+//! Errors as RFC 9457 problem+json. This is the one file that knows their statuses.
 
 use axum::body::Body;
 use axum::http::{HeaderValue, Method, StatusCode, header};

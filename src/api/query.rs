@@ -43,6 +43,7 @@ pub async fn export(
 /// Describe a query
 ///
 /// SQL Server works the columns out without running the SQL, which it cannot do for #temp tables.
+/// A lake also estimates what it would read.
 #[utoipa::path(post, path = "/v1/query/schema", operation_id = "get_query_schema", tag = "queries", security(("token" = ["query"])),
     params(DatabaseOption, TypeOptions), request_body = QueryRequest,
     responses((status = OK, description = "Each column's SQL type and Parquet type.", body = Schema)))]

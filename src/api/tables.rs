@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::extract::{BaseUrl, DatabaseOption, Options, TablePath};
 use super::problem::Problem;
 use super::respond::{self, File, MEDIA_TYPE, Schema};
-use super::{Shared, job_request, jobs, plan, upload};
+use super::{Shared, job_request, jobs, plan, upload, upload_job};
 use crate::auth::{Caller, Need, Scope};
 use crate::engine::{Listed, Source};
 use crate::format::{FileOptions, ReadOptions};
@@ -108,9 +108,9 @@ pub async fn import(
     request: Request,
 ) -> Result<Json<Report>, Problem> {
     let record = match job_request::key(request.headers()) {
-        Some(key) => job_request::import_once(&app, &caller, &key, &path.table, options, request).await?,
+        Some(key) => upload_job::import_once(&app, &caller, &key, &path.table, options, request).await?,
         None => match plan::import(&app, &caller, &path.table, options).await? {
-            import if import.needs_job() => job_request::import_attended(&app, &caller, import, request).await?,
+            import if import.needs_job() => upload_job::import_attended(&app, &caller, import, request).await?,
             import => {
                 let ticket = Arc::new(app.transfers.admit(&caller, import.work()).await?);
                 let load = async {
@@ -141,7 +141,7 @@ pub async fn schema(
     let (projection, criteria) = (options.take()?, options.take()?);
     options.finish()?;
 
-    let table = plan::readable_table(&caller, name, &*database.engine, &path.table).await?;
+    let table = plan::readable_table(&caller, name, &*database.engine, &path.table, true).await?;
     let select = Select::plan(&table, &projection, &criteria)?;
     let (_, presenters) = Export::layout(&select.columns, &Projection::default(), &types)?;
     Ok(Json(Schema::new(presenters, database.engine.estimate(Source::Table(select)).await?)))
@@ -170,7 +170,7 @@ pub async fn splits(
     let ((name, database), how) = (plan::database(&app, &caller, Scope::Read, &mut options)?, options.take()?);
     options.finish()?;
 
-    let table = plan::readable_table(&caller, name, &*database.engine, &path.table).await?;
+    let table = plan::readable_table(&caller, name, &*database.engine, &path.table, true).await?;
     let work = Work { kind: "splits", database: name.to_owned(), object: table.name.to_string(), memory: 0 };
     let (splits, ticket) = (Splits::plan(table, how)?, app.transfers.admit(&caller, work).await?);
     let parts = ticket.run(splits.filters(&*database.engine, &[], &ticket)).await?;

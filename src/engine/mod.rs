@@ -2,6 +2,7 @@
 
 #[cfg(feature = "lake")]
 mod lake;
+mod links;
 mod mssql;
 mod rows;
 mod settings;
@@ -18,6 +19,7 @@ use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::Select;
 use crate::table::{Batch, Column, Link, Table, TableName, ValueError};
+use links::{ancestors, links};
 pub use rows::Rows;
 pub use settings::{LakeSettings, NamedTable, Settings, SqlSettings};
 pub use tally::{Scanned, Tally};
@@ -33,6 +35,11 @@ pub trait Engine: Send + Sync {
     /// As [`table`](Self::table), but quicker. Its key and its columns' origins may be a minute old.
     async fn columns_of(&self, name: &TableName) -> Result<Table, Error> {
         self.table(name).await
+    }
+
+    /// Whether a name can stand for a table of another name, or in a schema that it does not tell.
+    fn has_aliases(&self) -> bool {
+        true
     }
 
     /// The foreign keys that refer to a table.
@@ -180,7 +187,7 @@ pub struct Listed {
     pub estimated_rows: Option<u64>,
 }
 
-/// SQL that a caller wrote. It is never inspected or spliced into other SQL.
+/// SQL that a caller wrote. It is never spliced into other SQL.
 #[derive(Debug, Clone)]
 pub struct Query {
     pub sql: String,
@@ -307,38 +314,4 @@ impl Database {
                 .map_err(|error| format!("query login: {error}"))?,
         })
     }
-}
-
-/// Foreign keys from a row for each of their columns: the child, the key's number, the column and the parent's.
-fn links(parent: &TableName, columns: impl Iterator<Item = (TableName, i64, (String, String))>) -> Vec<Link> {
-    let columns: Vec<_> = columns.collect();
-    let link = |key: &[(TableName, i64, (String, String))]| Link {
-        child: key[0].0.clone(),
-        parent: parent.clone(),
-        columns: key.iter().map(|(.., pair)| pair.clone()).collect(),
-    };
-    columns.chunk_by(|left, right| (&left.0, left.1) == (&right.0, right.1)).map(link).collect()
-}
-
-/// The `FROM` items that join a chain's tables to the staged keys `s`, all but the last, and the condition on that one, `d`.
-fn ancestors(
-    chain: &[Link],
-    table: impl Fn(&TableName) -> String,
-    quote: impl Fn(&str) -> String,
-    same_key: &str,
-) -> (String, String) {
-    let (last, above) = chain.split_last().expect("a chain has a link");
-    let join = |(depth, link): (usize, &Link)| {
-        format!(
-            " JOIN {} t{} ON {}",
-            table(&link.child),
-            depth + 1,
-            link.condition(&quote, &format!("t{}", depth + 1), &format!("t{depth}"))
-        )
-    };
-    let joins: String = above.iter().enumerate().map(join).collect();
-    (
-        format!("JOIN {} t0 ON {same_key}{joins}", table(&chain[0].parent)),
-        last.condition(&quote, "d", &format!("t{}", above.len())),
-    )
 }

@@ -57,6 +57,14 @@ impl ReadOptions {
         self.encoding().and(self.delimiter()).map(drop)
     }
 
+    /// A file that is named as Parquet and is cut short must not pass for text.
+    pub fn for_file(&self, name: &str) -> Self {
+        Self {
+            input_format: self.input_format.or(name.ends_with(".parquet").then_some(Format::Parquet)),
+            ..self.clone()
+        }
+    }
+
     pub fn given(&self) -> Given {
         Given { mark: self.decimal, date_format: self.date_format.clone() }
     }

@@ -41,6 +41,14 @@ impl Place {
             return Err(Error::NotFound(self.to_string()));
         }
 
+        // An export of no rows has one file, which is in no partition's folder.
+        if let [(_, constants)] = &mut files[..] {
+            let lacking = manifests
+                .partitions
+                .iter()
+                .filter(|partition| constants.iter().all(|(name, _)| *name != partition.name));
+            constants.extend(lacking.map(|partition| (partition.name.clone(), None)).collect::<Vec<_>>());
+        }
         let (constants, mut partitions) = (files.iter().flat_map(|(_, constants)| constants), Vec::new());
         for (name, _) in constants.clone() {
             if partitions.iter().all(|(known, _)| known != name) {

@@ -22,7 +22,7 @@ use crate::table::{Column, design};
 
 /// The kernel sees a store that holds the table alone, under this name.
 pub const ROOT: &str = "memory:///";
-/// In a field's metadata: the column as a footer records it, where Delta's type has fewer digits.
+/// In a field's metadata: the column as a footer records it, where Delta's type says too little.
 pub const COLUMN_KEY: &str = "parqway.column";
 
 pub struct Log {

@@ -15,7 +15,7 @@ use super::{Error, Place, Store};
 
 /// What is held of a file in a cloud, over all the ranges that are being read.
 const HELD_BYTES: u64 = 16 << 20;
-const PIECE_BYTES: Range<u64> = 256 << 10..4 << 20;
+const PIECE_BYTES: Range<u64> = 32 << 10..4 << 20;
 /// A reader may look this far past the end of a range, for a header.
 const SLACK_BYTES: u64 = 256;
 const REQUESTS: usize = 8;

@@ -65,6 +65,7 @@ fn common(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         (_, Kind::I16 | Kind::I32 | Kind::I64) => Some((ty.range()?.end().ilog10() as u8 + 1, 0)),
         _ => None,
     };
+    let is_number = |ty: &SqlType| digits(ty).is_some() || matches!(ty.kind(), Kind::Bool | Kind::F32 | Kind::F64);
     let time_scale = left.kind().time_scale().max(right.kind().time_scale());
     Some(match (left.kind(), right.kind()) {
         _ if left == right => left.clone(),
@@ -73,7 +74,7 @@ fn common(left: &SqlType, right: &SqlType) -> Option<SqlType> {
         (Kind::I16 | Kind::I32 | Kind::I64, Kind::I16 | Kind::I32 | Kind::I64) => {
             std::cmp::max_by_key(left, right, |ty| digits(ty)).clone()
         }
-        (Kind::F32 | Kind::F64, _) | (_, Kind::F32 | Kind::F64) => Float,
+        (Kind::F32 | Kind::F64, _) | (_, Kind::F32 | Kind::F64) if is_number(left) && is_number(right) => Float,
         (Kind::Time(_), Kind::Time(_)) => Time(time_scale),
         (Kind::Date | Kind::Timestamp(_), Kind::Date | Kind::Timestamp(_)) => DateTime2(time_scale),
         (Kind::Date | Kind::Timestamp(_) | Kind::Moment(_), Kind::Date | Kind::Timestamp(_) | Kind::Moment(_)) => {

@@ -123,6 +123,16 @@ pub fn plain(field: &Field, leaf: &mut impl FnMut(Field) -> Field) -> Field {
     }
 }
 
+/// The same type, but a decimal in 128 bits.
+pub fn widened(ty: &DataType) -> DataType {
+    match *ty {
+        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
+            DataType::Decimal128(precision, scale)
+        }
+        _ => ty.clone(),
+    }
+}
+
 /// About how many bytes these rows take once each has its own copy of its values.
 pub fn weight(array: &dyn Array) -> usize {
     let span = |offsets: &[i32]| (offsets[offsets.len() - 1] - offsets[0]) as usize;

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::store_import::{Constant, WithConstants};
 use super::{Error, Ticket, compute};
 use crate::engine;
-use crate::format::{self, Blob, Facts, Format, Opening, ReadOptions, Reader};
+use crate::format::{self, Blob, Facts, Opening, ReadOptions, Reader};
 use crate::table::buffer;
 use crate::table::convert::Converter;
 use crate::table::design::Draft;
@@ -102,10 +102,7 @@ impl Files {
             cancel: cancel.clone(),
         };
         let open = move |(index, Input { blob, name, constants }): (usize, Input)| {
-            let mut how = how.clone();
-            if name.as_ref().is_some_and(|name| name.ends_with(".parquet")) {
-                how.options.input_format.get_or_insert(Format::Parquet);
-            }
+            let how = Opening { options: how.options.for_file(name.as_deref().unwrap_or_default()), ..how.clone() };
             let file = format::open(blob, &how).map_err(|error| Error::from(error).in_file(&name))?;
             Ok::<_, Error>(File { reader: Arc::new(WithConstants::new(file, constants)), index, label: name })
         };

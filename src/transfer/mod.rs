@@ -4,6 +4,10 @@ mod admission;
 mod convert;
 #[cfg(feature = "lake")]
 mod delta_export;
+#[cfg(feature = "lake")]
+mod delta_schema;
+#[cfg(feature = "lake")]
+mod delta_statistics;
 mod download;
 mod embed;
 mod encoder;

@@ -71,7 +71,11 @@ impl Destination {
             }
             Some(DeltaMode::Append) if self.place.is_delta_table().await? => false,
             Some(DeltaMode::Append) => {
-                return Err(store::Error::NotFound(format!("a Delta table at {}", self.place)).into());
+                return Err(store::Error::NotFound(format!(
+                    "a Delta table at {}, which delta_table=create would make",
+                    self.place
+                ))
+                .into());
             }
             _ if self.options.overwrite => false,
             _ if self.options.is_folder() => !self.place.list().await?.is_empty(),
@@ -122,7 +126,10 @@ impl Destination {
             place.delete().await?;
             self.place.clear(|path| !is_part_of(tag, path)).await?;
         }
-        place.write(manifest, false).await?;
-        Ok(stored)
+        match place.write(manifest.clone(), false).await {
+            // A write that the store took and did not acknowledge is sent again, and then meets itself.
+            Err(store::Error::Exists(_)) if place.read().await?.is_some_and(|there| there == manifest) => Ok(stored),
+            written => Ok(written.map(|_| stored)?),
+        }
     }
 }

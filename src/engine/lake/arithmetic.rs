@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -23,7 +23,11 @@ pub fn checked(plan: LogicalPlan) -> Result<LogicalPlan> {
                 let name = names.save(&expr);
                 Ok(expr.transform_up(|inner| rewrite(inner, &input))?.update_data(|expr| name.restore(expr)))
             };
-            node.map_expressions(named)?.data.recompute_schema()
+            node.map_expressions(|expr| {
+                if matches!(expr, Expr::GroupingSet(_)) { expr.map_children(named) } else { named(expr) }
+            })?
+            .data
+            .recompute_schema()
         };
         let node = each(node, with_checks)?;
         let narrow = node.schema().clone();
@@ -35,21 +39,34 @@ pub fn checked(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(plan.transform_up_with_subqueries(rewrite)?.data)
 }
 
-fn with_checks(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn with_checks(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let ty = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
     let checked = |operator, left: Expr, right: Expr, ty: DataType| {
         let function = Operation { operator, signature: Signature::any(2, Volatility::Immutable) };
         ScalarUDF::new_from_impl(function).call(vec![cast(left, ty.clone()), cast(right, ty)])
     };
-    let expr = match expr {
-        Expr::BinaryExpr(_) | Expr::Between(_) | Expr::InList(_) | Expr::Case(_) | Expr::ScalarFunction(_) => {
-            with_operands_alike(expr, ty)?
+    match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
+            make_alike(vec![left, right], op.supports_propagation(), ty)
         }
-        Expr::Negative(inner) if ty(&inner).is_signed_integer() => {
-            checked(Operator::Minus, lit(0), (*inner).clone(), ty(&inner))
+        Expr::Between(between) => make_alike(vec![&mut between.expr, &mut between.low, &mut between.high], true, ty),
+        Expr::InList(list) => make_alike(list.list.iter_mut().chain([&mut *list.expr]).collect(), true, ty),
+        Expr::Case(case) => {
+            let (tests, values): (Vec<_>, Vec<_>) =
+                case.when_then_expr.iter_mut().map(|(test, value)| (&mut **test, &mut **value)).unzip();
+            make_alike(tests.into_iter().chain(case.expr.as_deref_mut()).collect(), true, ty);
+            make_alike(values.into_iter().chain(case.else_expr.as_deref_mut()).collect(), false, ty);
         }
-        other => return Ok(Transformed::no(other)),
-    };
+        Expr::ScalarFunction(call)
+            if ["coalesce", "greatest", "least", "nullif", "nvl", "make_array"].contains(&call.name()) =>
+        {
+            make_alike(call.args.iter_mut().collect(), false, ty);
+        }
+        Expr::Negative(inner) if ty(inner).is_signed_integer() => {
+            expr = checked(Operator::Minus, lit(0), (**inner).clone(), ty(inner))
+        }
+        _ => return Ok(Transformed::no(expr)),
+    }
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &expr else { return Ok(Transformed::yes(expr)) };
     Ok(Transformed::yes(match (op, ty(left), ty(right)) {
         // Integers would wrap around.
@@ -78,25 +95,17 @@ fn digits(ty: &DataType) -> Option<(u8, i8)> {
 }
 
 /// Casts the operands that DataFusion would bring to a common type that has less room.
-fn with_operands_alike(expr: Expr, ty: impl Fn(&Expr) -> DataType) -> Result<Expr> {
-    let mut types = Vec::new();
-    expr.apply_children(|child| {
-        types.push(ty(child));
-        Ok(TreeNodeRecursion::Continue)
-    })?;
+fn make_alike(operands: Vec<&mut Expr>, are_compared: bool, ty: impl Fn(&Expr) -> DataType) {
+    let types: Vec<_> = operands.iter().map(|operand| ty(operand)).collect();
     let float = [DataType::Float64, DataType::Float32].into_iter().find(|float| types.contains(float));
-    let compares = match &expr {
-        Expr::BinaryExpr(binary) => binary.op.supports_propagation(),
-        other => matches!(other, Expr::Between(_) | Expr::InList(_)),
-    };
-    let micros = types.iter().find(|ty| compares && matches!(ty, DataType::Timestamp(TimeUnit::Microsecond, _)));
+    let micros = types.iter().find(|ty| are_compared && matches!(ty, DataType::Timestamp(TimeUnit::Microsecond, _)));
     let has_few_digits = |text: &str| {
         text.rsplit_once('.').is_none_or(|(_, fraction)| fraction.bytes().take_while(u8::is_ascii_digit).count() <= 6)
     };
-    let alike = |child: Expr| {
-        let to = match (ty(&child), &child) {
+    for (operand, own) in operands.into_iter().zip(&types) {
+        let to = match (own, &*operand) {
             // The float would be cut to 15 places.
-            (own, _) if own.is_decimal() => float.clone(),
+            _ if own.is_decimal() => float.clone(),
             // Only a row's number is unsigned. Beside a signed integer it would become a decimal.
             (DataType::UInt64, _) => Some(DataType::Int64),
             // Both would become nanoseconds, which end in 2262.
@@ -104,9 +113,8 @@ fn with_operands_alike(expr: Expr, ty: impl Fn(&Expr) -> DataType) -> Result<Exp
             (_, Expr::Literal(value, _)) if value.try_as_str().flatten().is_some_and(has_few_digits) => micros.cloned(),
             _ => None,
         };
-        Ok(Transformed::yes(to.into_iter().fold(child, cast)))
-    };
-    Ok(expr.map_children(alike)?.data)
+        *operand = to.into_iter().fold(std::mem::take(operand), cast);
+    }
 }
 
 /// On two integers of one type.

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use object_store::path::Path;
 use twox_hash::XxHash3_64;
 
+use super::delta;
+use super::error::stopped;
 use super::outlines::Outlines;
 use super::table::{Definition, LakeTable};
-use super::{delta, stopped};
 use crate::engine::{Error, LakeSettings};
 use crate::store::{self, DELTA_LOG, Place, Store};
 use crate::table::{TableName, declared, name};

@@ -1,5 +1,6 @@
 //! What a lake's SQL has of T-SQL, as DataFusion's own dialect: brackets, parameters, types and `TOP`.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
@@ -17,6 +18,10 @@ use crate::table::{Kind, SqlType};
 /// Each may nest a plan one level deeper.
 const MAX_TOKENS: usize = 20_000;
 const MAX_DEPTH: usize = 1000;
+/// A plan doubles with each of a cube's columns, and with each CTE that names the one before it twice.
+const MAX_CUBE: usize = 12;
+const MAX_SCANS: usize = 1000;
+const OUTER_USING: &str = "outer join with USING or NATURAL. Use ON";
 
 fn refused(error: impl ToString) -> Error {
     Error::Refused(error.to_string())
@@ -76,7 +81,7 @@ pub fn parse(query: &Query) -> Result<ast::Query, Error> {
     let mut statements =
         Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements().map_err(refused)?;
     match (statements.pop(), statements.is_empty()) {
-        (Some(ast::Statement::Query(mut parsed)), true) => match parsed.visit(&mut Clauses { depth: 0 }) {
+        (Some(ast::Statement::Query(mut parsed)), true) => match parsed.visit(&mut Clauses::default()) {
             ControlFlow::Break(clause) => Err(refused(format_args!("a lake has no {clause}"))),
             ControlFlow::Continue(()) => Ok(*parsed),
         },
@@ -85,8 +90,20 @@ pub fn parse(query: &Query) -> Result<ast::Query, Error> {
 }
 
 /// Rewrites what DataFusion would refuse or pass over, or stops at it.
+#[derive(Default)]
 struct Clauses {
     depth: usize,
+    /// For each CTE, how many times it reads a table once those that it names are written out.
+    scans: HashMap<String, usize>,
+}
+
+/// DataFusion gives their key from one side alone, and so NULL where that side has no row.
+fn has_outer_using(table: &ast::TableWithJoins) -> bool {
+    use ast::JoinOperator::{FullOuter, Left, LeftOuter, Right, RightOuter};
+    table.joins.iter().any(|join| {
+        matches!(&join.join_operator, Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on)
+            if matches!(on, ast::JoinConstraint::Using(_) | ast::JoinConstraint::Natural))
+    })
 }
 
 /// Planning time grows with the square of an expression's depth, and for arithmetic with the cube.
@@ -110,6 +127,25 @@ fn enclose(body: &mut SetExpr, empty: &ast::Query) {
     }
 }
 
+fn folded(name: &ast::Ident) -> String {
+    name.value.to_lowercase()
+}
+
+impl Clauses {
+    fn scans_in(&self, node: &impl ast::Visit) -> ControlFlow<&'static str, usize> {
+        let mut scans = 0;
+        ast::visit_relations(node, |name| {
+            scans += name.0.last().and_then(|part| self.scans.get(&folded(part.as_ident()?))).unwrap_or(&1).max(&1);
+            if scans > MAX_SCANS {
+                ControlFlow::Break("room for a query that reads tables over 1000 times")
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        ControlFlow::Continue(scans)
+    }
+}
+
 impl VisitorMut for Clauses {
     type Break = &'static str;
 
@@ -117,6 +153,10 @@ impl VisitorMut for Clauses {
         if query.for_clause.is_some() || query.format_clause.is_some() || query.settings.is_some() {
             return ControlFlow::Break("FOR, FORMAT or SETTINGS clause");
         }
+        for cte in query.with.iter().flat_map(|with| &with.cte_tables) {
+            self.scans.insert(folded(&cte.alias.name), self.scans_in(&cte.query)?);
+        }
+        self.scans_in(&query.body)?;
         if let (SetExpr::Select(select), None) = (&mut *query.body, &query.limit_clause)
             && let Some(top) = select.top.take_if(|top| !top.percent && !top.with_ties)
         {
@@ -134,7 +174,9 @@ impl VisitorMut for Clauses {
     }
 
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<&'static str> {
-        if select.prewhere.is_some() || !select.connect_by.is_empty() {
+        if select.from.iter().any(has_outer_using) {
+            ControlFlow::Break(OUTER_USING)
+        } else if select.prewhere.is_some() || !select.connect_by.is_empty() {
             ControlFlow::Break("PREWHERE or CONNECT BY")
         } else {
             ControlFlow::Continue(())
@@ -143,6 +185,9 @@ impl VisitorMut for Clauses {
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<&'static str> {
         match table {
+            TableFactor::NestedJoin { table_with_joins, .. } if has_outer_using(table_with_joins) => {
+                ControlFlow::Break(OUTER_USING)
+            }
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 ControlFlow::Break("TABLESAMPLE")
             }
@@ -152,7 +197,9 @@ impl VisitorMut for Clauses {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<&'static str> {
         self.depth += depth_of(expr);
-        if self.depth > MAX_DEPTH {
+        if matches!(expr, Expr::Cube(columns) if columns.len() > MAX_CUBE) {
+            ControlFlow::Break("room for a CUBE of more than 12 columns")
+        } else if self.depth > MAX_DEPTH {
             ControlFlow::Break("room for so long a chain of operators. Use IN, or a subquery")
         } else {
             ControlFlow::Continue(())

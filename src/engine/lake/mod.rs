@@ -2,10 +2,13 @@
 //! so that a file gives the values that an import of it would.
 
 mod arithmetic;
+mod budget;
 mod catalog;
 mod delta;
 mod dialect;
+mod error;
 mod filter;
+mod lineage;
 mod outlines;
 mod prune;
 mod read;
@@ -29,8 +32,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Context, Engine, Error, Isolation, LakeSettings, Listed, Loader, Query, Rows, Scanned, Source, Tally};
 use crate::table::present::InvalidText;
 use crate::table::{Column, Link, Table, TableName};
+use budget::Budget;
 use catalog::Catalog;
-use session::{Budget, Session};
+use error::stopped;
+use session::Session;
 
 /// Queries compute on threads of their own, so that requests and stores never wait for them.
 /// Plans are walked by recursion, and a stack takes memory only as deep as it is used.
@@ -51,10 +56,6 @@ async fn on<T: Send + 'static>(
     AbortOnDropHandle::new(runtime.spawn(task)).await.map_err(stopped)?
 }
 
-fn stopped(_: tokio::task::JoinError) -> Error {
-    Error::Internal("a lake's task stopped before its end".to_owned())
-}
-
 pub struct Lake {
     catalog: Arc<Catalog>,
     budget: Arc<Budget>,
@@ -62,10 +63,7 @@ pub struct Lake {
 
 impl Lake {
     pub fn new(settings: LakeSettings) -> Result<Self, String> {
-        if settings.memory_bytes < 128 << 20 {
-            return Err("`lake_memory_bytes` is at least 128 MiB".to_owned());
-        }
-        Ok(Self { budget: Arc::new(Budget::new(&settings)), catalog: Arc::new(Catalog::new(settings)?) })
+        Ok(Self { budget: Arc::new(Budget::new(&settings)?), catalog: Arc::new(Catalog::new(settings)?) })
     }
 
     fn session(&self, tally: Arc<Tally>) -> Session {
@@ -90,6 +88,10 @@ impl Engine for Lake {
 
     async fn table(&self, name: &TableName) -> Result<Table, Error> {
         Ok(self.catalog.table(name).await?.described())
+    }
+
+    fn has_aliases(&self) -> bool {
+        false
     }
 
     async fn children(&self, _: &TableName) -> Result<Vec<Link>, Error> {

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use twox_hash::XxHash3_64;
 
-use super::stopped;
+use super::error::stopped;
 use crate::engine::Error;
 use crate::format::{self, Blob, Format, Opening, Outline, ReadOptions};
 use crate::store::{self, OpenFile, Store};
@@ -73,9 +73,7 @@ impl Outlines {
     }
 
     pub fn access(&self, meta: &ObjectMeta, options: &ReadOptions, runtime: &Handle) -> Access {
-        let mut options = options.clone();
-        options.input_format =
-            options.input_format.or((meta.location.extension() == Some("parquet")).then_some(Format::Parquet));
+        let options = options.for_file(meta.location.as_ref());
         let how = Opening { options, page_limit: self.page_limit, is_nested: true, cancel: CancellationToken::new() };
         Access { store: self.store.clone(), meta: meta.clone(), how, runtime: runtime.clone() }
     }

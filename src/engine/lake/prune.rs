@@ -14,7 +14,7 @@ use super::read::FileReader;
 use super::view::View;
 use super::wanted::Wanted;
 use crate::format::Part;
-use crate::table::Kind;
+use crate::table::{Kind, SqlType};
 
 /// A filter, as a test of a row group's statistics.
 pub struct Pruner(Option<(Arc<Filter>, PruningPredicate)>);
@@ -65,8 +65,11 @@ impl Statistics<'_> {
             matches!(raw.data_type(), DataType::Utf8View | DataType::BinaryView | DataType::FixedSizeBinary(_));
         match is_text || matches!(converter.column.ty.kind(), Kind::Text | Kind::Bytes) {
             _ if self.all.passes(view, &converter, &raw) => Some(raw),
-            true => Some(raw)
-                .filter(|raw| raw.data_type() == view.field.data_type() && converter.column.ty.kind() == Kind::Text),
+            true => Some(raw).filter(|raw| {
+                raw.data_type() == view.field.data_type()
+                    && converter.column.ty.kind() == Kind::Text
+                    && converter.column.ty != SqlType::Variant
+            }),
             false => view.of_exact(&converter.convert(&raw).0).ok(),
         }
     }

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow::array::{BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 
+use super::error::stopped;
 use super::filter::Filter;
 use super::outlines::{Access, READERS};
-use super::stopped;
 use super::wanted::{Bound, Wanted};
 use crate::engine::{Error, Tally};
 use crate::format::{Blob, Outline, Part};
@@ -180,7 +180,8 @@ impl Reading<'_> {
                     start += rows;
                 }
             }
-            Ok(())
+            // A local file can be written over while it is open, and opening checks that it was not.
+            access.open(Vec::new(), Arc::default()).map(drop)
         })
     }
 

@@ -1,60 +1,28 @@
 //! One query: planning it, giving it memory, and running it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::error::DataFusionError;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Sort};
 use datafusion::physical_plan::execute_stream;
 use datafusion::prelude::SessionConfig;
 use futures_util::TryStreamExt;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 
+use super::budget::Budget;
 use super::catalog::Catalog;
 use super::result::Output;
-use super::source::Provider;
+use super::source::{Estimating, Provider};
 use super::table::LakeTable;
 use super::view::View;
 use super::wanted::Wanted;
 use super::{arithmetic, dialect, on, select, sql};
 use crate::engine::rows::Feed;
-use crate::engine::{Error, LakeSettings, Source, Tally};
+use crate::engine::{Error, Source, Tally};
 use crate::table::buffer::{BATCH_BYTES, BATCH_ROWS};
 use crate::table::{Column, TableName};
-
-/// How many queries that hold rows back run at once. Each has an equal share, so none can starve another.
-const SHARES: usize = 4;
-/// A thread with less than this would spill all the time.
-const THREAD_BYTES: usize = 64 << 20;
-/// One sort would otherwise take all the memory to merge its runs, and leave none for another.
-const MERGED_AT_ONCE: usize = 12;
-
-pub struct Budget {
-    shares: Semaphore,
-    memory_bytes: usize,
-    spill_bytes: u64,
-}
-
-impl Budget {
-    pub fn new(settings: &LakeSettings) -> Self {
-        Self {
-            shares: Semaphore::new(SHARES),
-            memory_bytes: settings.memory_bytes / SHARES,
-            spill_bytes: settings.spill_bytes / SHARES as u64,
-        }
-    }
-}
-
-#[derive(PartialEq)]
-pub enum Purpose {
-    /// Planning a scan counts what it would read.
-    Estimate,
-}
 
 pub struct Session {
     catalog: Arc<Catalog>,
@@ -108,7 +76,6 @@ impl Session {
         Arc::new(Provider { all: Arc::new(Wanted::new(table.clone(), views)), tally: self.tally.clone() })
     }
 
-    /// It knows no store, so it reaches nothing but the tables that it is given.
     fn state(&self) -> Result<SessionState, Error> {
         let mut config = SessionConfig::new().with_default_catalog_and_schema("lake", "dbo");
         let options = config.options_mut();
@@ -118,14 +85,9 @@ impl Session {
         options.execution.time_zone = Some("UTC".parse()?);
         options.execution.sort_spill_reservation_bytes =
             options.execution.sort_spill_reservation_bytes.min(self.budget.memory_bytes / 64);
-        let runtime = RuntimeEnvBuilder::new()
-            .with_memory_pool(Arc::new(FairSpillPool::new(self.budget.memory_bytes)))
-            .with_max_temp_directory_size(self.budget.spill_bytes)
-            .with_max_spill_merge_fan_in(MERGED_AT_ONCE)
-            .with_object_store_registry(Arc::new(NoStores));
         let mut state = SessionStateBuilder::new_with_default_features()
             .with_config(config)
-            .with_runtime_env(runtime.build_arc()?)
+            .with_runtime_env(self.budget.runtime()?)
             .with_type_planner(Arc::new(dialect::Types))
             .build();
         // `now()` would have more digits than any SQL Server type.
@@ -151,7 +113,7 @@ impl Session {
 
     pub async fn estimate(mut self, source: Source) -> Result<(), Error> {
         let (mut state, Planned { plan, .. }) = self.plan(source).await?;
-        state.config_mut().set_extension(Arc::new(Purpose::Estimate));
+        state.config_mut().set_extension(Arc::new(Estimating));
         Ok(state.query_planner().create_physical_plan(&plan, &state).await.map(drop)?)
     }
 
@@ -204,10 +166,7 @@ impl Session {
             )
         });
         let (_share, threads) = match holds_rows {
-            true => (
-                self.budget.shares.acquire().await.ok(),
-                (self.budget.memory_bytes / THREAD_BYTES).clamp(1, rayon::current_num_threads()),
-            ),
+            true => (self.budget.shares.acquire().await.ok(), self.budget.threads()),
             false => (None, 1),
         };
         let batch_rows =
@@ -244,45 +203,4 @@ fn has(plan: &LogicalPlan, test: impl Fn(&LogicalPlan) -> bool) -> bool {
     let stop_at =
         |node: &LogicalPlan| Ok(if test(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
     matches!(plan.apply_with_subqueries(stop_at), Ok(TreeNodeRecursion::Stop))
-}
-
-/// DataFusion's own registry would offer the local disk.
-#[derive(Debug)]
-struct NoStores;
-
-impl datafusion::execution::object_store::ObjectStoreRegistry for NoStores {
-    fn register_store(
-        &self,
-        _: &reqwest::Url,
-        _: Arc<dyn object_store::ObjectStore>,
-    ) -> Option<Arc<dyn object_store::ObjectStore>> {
-        None
-    }
-
-    fn get_store(&self, _: &reqwest::Url) -> Result<Arc<dyn object_store::ObjectStore>, DataFusionError> {
-        Err(DataFusionError::Plan("SQL reaches only the lake's tables".to_owned()))
-    }
-}
-
-/// One of our errors on its way through DataFusion, which may share it between threads.
-#[derive(Debug, thiserror::Error)]
-#[error("a scan failed")]
-struct Lifted(Mutex<Option<Error>>);
-
-pub fn lift(error: Error) -> DataFusionError {
-    DataFusionError::External(Box::new(Lifted(Mutex::new(Some(error)))))
-}
-
-impl From<DataFusionError> for Error {
-    fn from(error: DataFusionError) -> Self {
-        match error.find_root() {
-            DataFusionError::External(inner) if let Some(Lifted(own)) = inner.downcast_ref() => {
-                own.lock().unwrap().take().unwrap_or(Self::Cancelled)
-            }
-            DataFusionError::ResourcesExhausted(detail) => Self::TooLarge(detail.clone()),
-            DataFusionError::IoError(error) => Self::TooLarge(error.to_string()),
-            // Some quote a whole syntax tree.
-            root => Self::Refused(root.strip_backtrace().chars().take(1000).collect()),
-        }
-    }
 }

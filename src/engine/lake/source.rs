@@ -21,10 +21,10 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan, Partitioning};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
+use super::error::lift;
 use super::filter::Filter;
 use super::prune::Pruner;
 use super::read::FileReader;
-use super::session::{Purpose, lift};
 use super::wanted::Wanted;
 use crate::engine::{Error, Tally};
 use crate::format::Part;
@@ -39,6 +39,9 @@ const DISTINCT_VALUES: usize = 20;
 const PASSING_SHARE: f64 = 0.2;
 
 type Parts = BoxStream<'static, Result<(Arc<FileReader>, Part), Error>>;
+
+/// In a session that has it, planning a scan counts what it would read.
+pub struct Estimating;
 
 pub struct Provider {
     pub all: Arc<Wanted>,
@@ -113,7 +116,7 @@ impl TableProvider for Provider {
         let scan = Scan { wanted, files, filter: filter.map(Arc::new), limit, tally: self.tally.clone() };
         self.tally.all_files.fetch_add(table.files.len() as u64, Relaxed);
         self.tally.all_bytes.fetch_add(table.files.iter().map(|file| file.meta.size).sum(), Relaxed);
-        if state.config().get_extension::<Purpose>().is_some_and(|purpose| *purpose == Purpose::Estimate) {
+        if state.config().get_extension::<Estimating>().is_some() {
             let mut parts = scan.parts();
             while let Some((file, part)) = parts.try_next().await.map_err(lift)? {
                 self.tally.bytes.fetch_add(

@@ -71,7 +71,13 @@ impl Spelling {
         self.typed.contains_key(name)
     }
 
-    pub fn know(&mut self, name: &str) {
+    /// After the columns, whose spelling a table of the same name can take.
+    pub fn know_tables<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        let own: Vec<_> = names.filter(|name| !self.known.contains_key(&name.to_lowercase())).collect();
+        own.into_iter().for_each(|name| self.know(name));
+    }
+
+    fn know(&mut self, name: &str) {
         self.known.entry(name.to_lowercase()).or_default().insert(name.to_owned());
     }
 
@@ -95,18 +101,29 @@ impl VisitorMut for Spelling {
         ControlFlow::Continue(())
     }
 
-    /// Once a file's name or path is mentioned, `*` has it too.
+    /// A table function's name is its own, whatever a column is called.
+    fn post_visit_table_factor(&mut self, table: &mut ast::TableFactor) -> ControlFlow<()> {
+        if let ast::TableFactor::Table { name, args: Some(_), .. } = table {
+            *name = vec![Ident::new(name.to_string().to_lowercase())].into();
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Once a file's name or path is mentioned, `*` would have it a second time.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<()> {
-        if select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_))) {
-            select.projection.retain(|item| match item {
-                SelectItem::UnnamedExpr(Expr::Identifier(ident))
-                    if [FILE_NAME, FILE_PATH].contains(&ident.value.as_str()) =>
-                {
-                    self.typed.insert(ident.value.clone(), ident.value.clone());
-                    false
-                }
-                _ => true,
-            });
+        let mentioned = |item: &SelectItem| match item {
+            SelectItem::UnnamedExpr(Expr::Identifier(ident))
+                if [FILE_NAME, FILE_PATH].contains(&ident.value.as_str()) =>
+            {
+                Some(vec![ident.clone()].into())
+            }
+            _ => None,
+        };
+        let names: Vec<_> = select.projection.iter().filter_map(mentioned).collect();
+        for item in select.projection.iter_mut().filter(|_| !names.is_empty()) {
+            if let SelectItem::Wildcard(options) = item {
+                options.opt_exclude.get_or_insert(ast::ExcludeSelectItem::Multiple(names.clone()));
+            }
         }
         ControlFlow::Continue(())
     }

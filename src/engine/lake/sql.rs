@@ -4,22 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
-use datafusion::common::{self, ScalarValue, TableReference};
+use datafusion::common::{ScalarValue, TableReference};
 use datafusion::execution::SessionState;
 use datafusion::execution::context::SQLOptions;
-use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, VisitMut};
 
-use super::dialect;
 use super::session::{Planned, Session};
 use super::spelling::{self, Spelling};
-use super::table::LakeTable;
 use super::view::{Form, View};
+use super::{dialect, lineage};
 use crate::engine::{Error, Query};
 use crate::table::param::Param;
 use crate::table::value::Value;
-use crate::table::{Column, TableName, name};
+use crate::table::{TableName, name};
 
 pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> Result<Planned, Error> {
     let mut parsed = dialect::parse(&query)?;
@@ -35,19 +33,23 @@ pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> 
     let tables = session.tables(named.clone()).await?;
 
     let (aliases, mut spelling) = (spelling::name_result(&mut parsed), Spelling::default());
-    for (name, table) in named.iter().zip(&tables).filter_map(|(name, table)| Some((name, table.as_ref()?))) {
-        spelling.know(&name.name);
-        table.columns.iter().for_each(|column| spelling.know_column(&column.column));
-    }
+    tables.iter().flatten().flat_map(|table| &table.columns).for_each(|column| spelling.know_column(&column.column));
+    spelling.know_tables(
+        named.iter().zip(&tables).filter(|(_, table)| table.is_some()).map(|(name, _)| name.name.as_str()),
+    );
     let _ = parsed.visit(&mut spelling);
 
-    let ((references, statement), mut registered) = (tables_in(&parsed)?, HashMap::new());
-    for wanted in
-        references.iter().map(name).filter(|wanted| !state.table_functions().contains_key(&wanted.name.to_lowercase()))
-    {
-        let is_it = |name: &TableName| name.name == wanted.name && name.schema.is_some() == wanted.schema.is_some();
-        let table = named.iter().zip(&tables).find(|(name, _)| is_it(name)).and_then(|(_, table)| table.as_ref());
-        let table = table.ok_or_else(|| Error::UnknownTable(wanted.clone()))?;
+    let (references, statement) = tables_in(&parsed)?;
+    for wanted in references.iter().map(name) {
+        let alike = named.iter().zip(&tables).filter(|(name, _)| {
+            name.name.to_lowercase() == wanted.name.to_lowercase() && name.schema.is_some() == wanted.schema.is_some()
+        });
+        let Some((_, Some(table))) = alike.min_by_key(|(name, _)| name.name != wanted.name) else {
+            if state.table_functions().contains_key(&wanted.name.to_lowercase()) {
+                continue;
+            }
+            return Err(Error::UnknownTable(wanted));
+        };
         let shown = table
             .columns
             .iter()
@@ -56,7 +58,6 @@ pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> 
         let views =
             shown.map(|(position, column)| View::new(table, position, Form::Sql, &column.column.name)).collect();
         register(state, &wanted.name, session.provider(table, views))?;
-        registered.insert(wanted.name, &**table);
     }
     let plan = state.statement_to_plan(statement).await?;
     SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false).verify_plan(&plan)?;
@@ -66,38 +67,7 @@ pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> 
     let names = name::distinct(
         plan.schema().fields().iter().map(|field| spelling::result_name(&aliases, field.name())).collect(),
     );
-    let column = |(position, name): (usize, String)| {
-        let (qualifier, field) = plan.schema().qualified_field(position);
-        let own = origin(&plan, &common::Column::from((qualifier, field)), &registered);
-        (name.clone(), own.map(|column| Column { name, nullable: field.is_nullable(), ..column.clone() }))
-    };
-    Ok(Planned { columns: names.into_iter().enumerate().map(column).collect(), plan })
-}
-
-/// The table's column that a plan passes on as it is.
-fn origin<'a>(
-    plan: &LogicalPlan,
-    column: &common::Column,
-    tables: &HashMap<String, &'a LakeTable>,
-) -> Option<&'a Column> {
-    let position = plan.schema().maybe_index_of_column(column)?;
-    match plan {
-        LogicalPlan::TableScan(scan) => tables
-            .get(scan.table_name.table())?
-            .columns
-            .iter()
-            .map(|own| &own.column)
-            .find(|own| own.name == column.name),
-        LogicalPlan::Projection(projection) => match projection.expr[position].clone().unalias() {
-            Expr::Column(inner) => origin(&projection.input, &inner, tables),
-            _ => None,
-        },
-        LogicalPlan::SubqueryAlias(alias) => {
-            origin(&alias.input, &alias.input.schema().qualified_field(position).into(), tables)
-        }
-        LogicalPlan::Union(_) | LogicalPlan::RecursiveQuery(_) | LogicalPlan::Unnest(_) => None,
-        _ => plan.inputs().into_iter().find_map(|input| origin(input, column, tables)),
-    }
+    lineage::pass_on(plan, names)
 }
 
 pub fn register(state: &SessionState, name: &str, table: Arc<dyn TableProvider>) -> Result<(), Error> {

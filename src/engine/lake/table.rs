@@ -110,10 +110,8 @@ impl LakeTable {
         outlines: Arc<Outlines>,
     ) -> Result<Self, Error> {
         // Spark writes a text file of no bytes for a task that had no rows.
-        let files = dataset
-            .files
-            .into_iter()
-            .filter(|(meta, _)| meta.size > 0 || !matches!(meta.location.extension(), Some("csv" | "json" | "jsonl")));
+        let files =
+            dataset.files.into_iter().filter(|(meta, _)| meta.size > 0 || meta.location.extension() == Some("parquet"));
         let files = files.map(|(meta, constants)| DataFile { meta, constants, deleted: None });
         let mut this = Self::new(name, files.collect(), definition, outlines);
         let is_folder =

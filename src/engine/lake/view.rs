@@ -11,8 +11,8 @@ use crate::table::present::{self, Presenter, TextOrTyped, Timestamps, TypeOption
 use crate::table::temporal::Moment;
 use crate::table::{Column, Kind, Misfit, MisfitAt};
 
-const NO_ROOM: &str = "SQL has seven digits only from 1677 to 2262. Export the table itself, which is exact, \
-    or set round = true for it, which gives SQL six.";
+const NO_ROOM: &str = "SQL computes with seven digits only from 1677 to 2262. An export's `filter` and `order` reach every year. \
+    Or set round = true for the table, which gives SQL six digits.";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -41,14 +41,11 @@ fn presenter(column: &LakeColumn, round: bool) -> Presenter {
 }
 
 pub fn sql_type(column: &LakeColumn, round: bool) -> DataType {
-    // A sum of narrow decimals would stay narrow, and overflow.
-    let mut widen = |leaf: Field| match *leaf.data_type() {
-        DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale) => {
-            leaf.with_data_type(DataType::Decimal128(precision, scale))
-        }
+    let mut widen = |leaf: Field| match leaf.data_type() {
         // A map is looked up only by a key of its own type.
         DataType::Utf8View if column.column.nested.is_some() => leaf.with_data_type(DataType::Utf8),
-        _ => leaf,
+        // A sum of narrow decimals would stay narrow, and overflow.
+        ty => leaf.clone().with_data_type(incoming::widened(ty)),
     };
     incoming::plain(&presenter(column, round).field, &mut widen).data_type().clone()
 }

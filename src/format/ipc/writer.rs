@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions, write_message};
 use arrow::ipc::{self, convert::metadata_to_fb};
 use base64::prelude::*;
@@ -30,12 +30,9 @@ pub struct IpcWriter {
 
 /// Few readers have the narrow decimals.
 fn widened(presenter: &Presenter) -> Field {
-    let ty = match (presenter.field.data_type(), &presenter.column.nested) {
-        (&(DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale)), _) => {
-            DataType::Decimal128(precision, scale)
-        }
-        (_, Some(nested)) => nested.layout.data_type(presenter.fields.iter().map(widened)),
-        (ty, _) => ty.clone(),
+    let ty = match &presenter.column.nested {
+        Some(nested) => nested.layout.data_type(presenter.fields.iter().map(widened)),
+        None => crate::table::incoming::widened(presenter.field.data_type()),
     };
     (*presenter.field).clone().with_data_type(ty)
 }

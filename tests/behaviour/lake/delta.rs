@@ -54,6 +54,16 @@ fn a_refused_or_failed_job_leaves_nothing() {
 }
 
 #[test]
+fn a_type_that_delta_lacks_is_recorded_and_guarded() {
+    let service = lake("");
+    put(&service, "t.csv", "key,at\n01234567-89ab-cdef-0123-456789abcdef,10:00:00\n");
+    service.job(write("SELECT * FROM t", "create")).expect(200);
+    assert_eq!(super::types(&service.get("/v1/tables/d/schema").json()), ["key uniqueidentifier", "at time(0)"]);
+    service.job(write("SELECT * FROM d", "append")).expect(200);
+    service.job(write("SELECT 'text' AS key", "append")).problem(422, "column_mismatch", "uniqueidentifier");
+}
+
+#[test]
 fn what_cannot_be_read_is_refused_by_name() {
     let service = lake("[databases.lake.tables.files]\npath = 'd/store=*'");
     created(&service).expect(200);

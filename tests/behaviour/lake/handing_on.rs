@@ -44,8 +44,11 @@ fn every_digit_and_offset_is_kept_or_sql_says_that_it_has_no_room() {
     assert_eq!(csv("columns=id&filter=at:gt:9999-12-31T23:59:59.9999998"), "\"id\"\n2\n");
     assert_eq!(csv("columns=id&filter=zoned:eq:2024-01-31T04:30:00.0000001Z"), "\"id\"\n1\n");
 
-    service.query("SELECT at FROM t").misfit(2, "at", "t.parquet");
-    assert_eq!(rows(&service, "SELECT at FROM rounded"), ["2024-01-31T10:00:00.123456", "9999-12-31T23:59:59.999999"]);
+    let sql = "SELECT a.id, b.at, a.zoned, a.key FROM (SELECT * FROM t) a LEFT JOIN t b ON a.id = b.id WHERE a.id > 0 ORDER BY 1";
+    assert_eq!(service.post("/v1/query?format=csv", json!({"sql": sql})).expect(200).text(), csv(""));
+
+    service.query("SELECT max(at) FROM t").misfit(2, "at", "t.parquet");
+    assert_eq!(rows(&service, "SELECT max(at) FROM rounded"), ["9999-12-31T23:59:59.999999"]);
     put(&service, "t.parquet", &service.convert("limit=1", TIMES).expect(200).body);
     let sql = json!({"sql": "SELECT at, key AS renamed FROM t WHERE at > '2024-01-31 10:00:00.1234566'"});
     assert!(service.post("/v1/query?format=csv", sql.clone()).text().contains("10:00:00.1234567"));
@@ -60,4 +63,8 @@ fn a_result_is_written_as_partitions_that_the_lake_reads() {
         .job(json!({"export": {"sql": "SELECT SaleID, [Store Name] FROM Sales"}, "to": to}))
         .expect(200);
     assert_eq!(rows(&service, "SELECT * FROM by_store ORDER BY 1"), ["1|Oslo", "2|Zürich", "3|Oslo", "4|a\\b"]);
+
+    let to = json!({"store": "lake", "path": "none", "partition_by": ["year"]});
+    service.job(json!({"export": {"table": "Sales", "limit": 0}, "to": to})).expect(200);
+    assert_eq!(rows(&service, "SELECT count(year) FROM none"), ["0"]);
 }

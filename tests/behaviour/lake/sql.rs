@@ -87,6 +87,7 @@ fn sql_means_what_it_means_elsewhere() {
         ("big", array("Decimal128(38, 0)", &["9".repeat(38).as_str(), "1"])),
     ];
     put(&service, "t.parquet", parquet(&columns));
+    put(&service, "range.csv", "Range\n1\n");
     put(&service, "keys.csv", "key\n01234567-89ab-cdef-0123-456789abcdef\n");
     for (sql, expected) in [
         ("count(*) FROM t WHERE at < '9999-12-31' AND at >= DATE '2024-01-01'", "1"),
@@ -98,6 +99,9 @@ fn sql_means_what_it_means_elsewhere() {
         ),
         ("CAST('2024-01-01 01:00:00' AS datetime2) - min(at) FROM t", "PT3600S"),
         ("avg(big) FROM t WHERE big < 5", "1.0000"),
+        ("CASE 1e0 WHEN 1e0 THEN 12345678901234567.89 END", "12345678901234567.89"),
+        ("count(*) FROM (SELECT value + 1 AS n FROM range(2) GROUP BY ROLLUP(value + 1)) u", "3"),
+        ("range FROM range", "1"),
         ("min(k) FROM (SELECT key AS k FROM keys UNION ALL SELECT '0') u", "0"),
         ("count(*) FROM (SELECT TOP 1 at FROM t UNION ALL SELECT TOP 1 at FROM t) u", "2"),
     ] {
@@ -105,7 +109,12 @@ fn sql_means_what_it_means_elsewhere() {
     }
     let file = service.query("SELECT x, X, count(*), 1 AS a, 2 AS a FROM t GROUP BY x ORDER BY count(*)").file();
     assert_eq!(file.names(), ["x", "X_2", "column1", "a", "a_2"]);
-    for sql in ["sum(a.big) FROM t a, t b, t c", "* FROM t TABLESAMPLE (1 ROWS)", "* FROM t FOR JSON AUTO"] {
+    for sql in [
+        "sum(a.big) FROM t a, t b, t c",
+        "* FROM t TABLESAMPLE (1 ROWS)",
+        "* FROM t FOR JSON AUTO",
+        "x FROM t a FULL JOIN t b USING (x)",
+    ] {
         assert_eq!(service.query(&format!("SELECT {sql}")).status, 400, "{sql}");
     }
 }
@@ -116,6 +125,15 @@ fn the_longest_sql_is_run_or_refused_and_the_service_lives() {
     let sum = |terms: usize| format!("SELECT 0{} AS n", " + 1".repeat(terms));
     assert_eq!(rows(&service, &sum(30)), ["30"]);
     service.query(&sum(300)).problem(400, "sql_error", "so long a chain");
+    let doubling: String = (0..30)
+        .map(|level| format!(", t{} AS (SELECT * FROM t{level} UNION ALL SELECT * FROM t{level})", level + 1))
+        .collect();
+    service.query(&format!("WITH t0 AS (SELECT 1){doubling} SELECT * FROM t30")).problem(
+        400,
+        "sql_error",
+        "1000 times",
+    );
+    service.query(&format!("SELECT 1 GROUP BY CUBE(1{})", ", 1".repeat(30))).problem(400, "sql_error", "CUBE");
     service.query(&sum(400_000)).problem(400, "sql_error", "more than");
     service.query(&format!("SELECT {}1{}", "(".repeat(900), ")".repeat(900))).problem(400, "sql_error", "recursion");
 }

@@ -82,6 +82,7 @@ fn folders_are_typed_columns_and_files_are_named_on_request() {
     put(&service, "t/day=__HIVE_DEFAULT_PARTITION__/code=a%2Fb/b.csv", "id\n2\n");
     assert_eq!(types(&service.get("/v1/tables/t/schema").json()), ["id bigint", "day date", "code nvarchar(max)"]);
     assert_eq!(service.get("/v1/tables/t").file().rows(), ["1|2024-01-31|01", "2|∅|a/b"]);
+    assert_eq!(rows(&service, "SELECT _file_name, * FROM t ORDER BY 1 DESC LIMIT 1"), ["b.csv|2|∅|a/b"]);
     assert_eq!(service.get("/v1/tables/t?columns=id,_file_name&filter=day:null").file().rows(), ["2|b.csv"]);
     assert_eq!(
         rows(&service, "SELECT *, _file_path FROM t WHERE id = 1"),
