@@ -17,10 +17,13 @@ fn tune_glibc() {
     }
     // What is handed back must be faulted in again, which costs a tenth of the speed if it is done
     // often. So that is done often only while the process is larger than one transfer needs.
-    const ROOMY_BYTES: u64 = 88_000_000;
+    // The program's own pages are left out, since a lake's code alone can be larger.
+    const ROOMY_BYTES: u64 = 67_000_000;
     let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let resident = move || {
-        Some(page_bytes * std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok()?)
+        let counts = std::fs::read_to_string("/proc/self/statm").ok()?;
+        let pages = |field: usize| counts.split(' ').nth(field)?.parse::<u64>().ok();
+        Some(page_bytes * pages(1)?.saturating_sub(pages(2)?))
     };
     std::thread::spawn(move || {
         let pause = |milliseconds| std::thread::sleep(std::time::Duration::from_millis(milliseconds));

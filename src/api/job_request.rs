@@ -75,19 +75,25 @@ fn place(app: &App, caller: &Caller, scope: Scope, words: &mut Options) -> Resul
     Ok(app.jobs.stores.get(&store).ok_or_else(unknown)?.place(&path)?)
 }
 
-async fn export(app: &App, caller: &Caller, mut words: Words, preferred: Option<Format>) -> Result<Export, Problem> {
+/// An export's words, less its `params`.
+fn export_options(mut words: Words, more: Option<Words>) -> Result<(Options, Option<Words>), Problem> {
     let params = words.remove("params").map(|json| serde_json::from_str::<Option<Words>>(json.get()));
     let params = params.transpose().map_err(|_| malformed("`params` is an object"))?.flatten();
-    let (sql_params, own_params) = if words.contains_key("sql") { (params, None) } else { (None, params) };
-    let mut options = options(words);
-    options.preferred = preferred;
+    Ok((options(words.into_iter().chain(more.into_iter().flatten())), params))
+}
+
+async fn export(
+    app: &App,
+    caller: &Caller,
+    (mut options, mut params): (Options, Option<Words>),
+) -> Result<Export, Problem> {
     let source = [options.take_one("table")?, options.take_one("query")?, options.take_one("sql")?];
-    // Only now, since a named query's parameter may have one of those names.
-    options.extend(self::options(own_params.into_iter().flatten()));
+    // Only now, since a named query's parameter may have the name of one of a job's own words.
+    options.extend(self::options(params.take_if(|_| source[2].is_none()).into_iter().flatten()));
     match source {
         [Some(table), None, None] => plan::table_export(app, caller, &TableName::parse(&table)?, options).await,
         [None, Some(name), None] => plan::named_export(app, caller, &name, options),
-        [None, None, Some(sql)] => plan::sql_export(app, caller, QueryRequest { sql, params: sql_params }, options),
+        [None, None, Some(sql)] => plan::sql_export(app, caller, QueryRequest { sql, params }, options),
         _ => Err(malformed("an export takes one of `table`, `query` and `sql`")),
     }
 }
@@ -135,19 +141,17 @@ impl JobRequest {
         };
         match self {
             Self { export: Some(words), to, import: None, from: None } => {
-                let to = to.map(|words| {
-                    let mut options = options(words);
-                    let to = Destination {
+                let (has_target, (mut options, params)) = (to.is_some(), export_options(words, to)?);
+                let to = match has_target {
+                    true => Some(Destination {
                         place: place(app, caller, Scope::Write, &mut options)?,
                         options: options.take()?,
-                    };
-                    Ok::<_, Problem>((to, options))
-                });
-                let (to, more) = to.transpose()?.unzip();
+                    }),
+                    false => None,
+                };
                 let extension = to.as_ref().and_then(|to| to.place.path.extension());
-                let preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
-                more.map(Options::finish).transpose()?;
-                let export = export(app, caller, words, preferred).await?;
+                options.preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
+                let export = export(app, caller, (options, params)).await?;
                 if let Some(to) = &to {
                     to.check(&export).await?;
                 }
@@ -179,7 +183,7 @@ impl JobRequest {
             Self { export: None, to: None, import: Some(words), from: Some(from) } => {
                 let (source, mut options) = match ["table", "query", "sql"].iter().any(|word| from.contains_key(*word))
                 {
-                    true => (Either::Left(export(app, caller, from, None).await?), options(words)),
+                    true => (Either::Left(export(app, caller, export_options(from, None)?).await?), options(words)),
                     false => {
                         let mut options = options(words.into_iter().chain(from));
                         (
@@ -197,7 +201,11 @@ impl JobRequest {
                 if let Either::Left(Export { database, object, cursor, file, .. }) = &source {
                     spec.work.object += &format!(" from {database}: {object}");
                     if file.format() != Format::Parquet || cursor.is_some() {
-                        return Err(malformed("`from` takes no `format` and no `since`"));
+                        return Err(Problem::new(
+                            Code::InvalidOption,
+                            "`from` takes no `format` and no `since`",
+                            "Leave them out.",
+                        ));
                     }
                 }
                 let (turn, jobs) = (turn(&spec.work), app.jobs.clone());

@@ -1,5 +1,6 @@
 //! A file that is read in place, by threads that may block.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -8,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{GetResultPayload, ObjectMeta};
-use positioned_io::{RandomAccessFile, ReadAt};
+use positioned_io::ReadAt;
 use tokio::runtime::Handle;
 
 use super::{Error, Place, Store};
@@ -27,7 +28,8 @@ pub struct OpenFile {
     /// Gets each byte of the expected ranges once, when it is read.
     tally: Arc<AtomicU64>,
     unread: Mutex<Vec<Range<u64>>>,
-    local: Option<RandomAccessFile>,
+    /// With the time of its last change.
+    local: Option<(File, chrono::DateTime<chrono::Utc>)>,
     windows: Mutex<Vec<Window>>,
 }
 
@@ -44,8 +46,8 @@ impl OpenFile {
     pub fn new(store: &Store, meta: &ObjectMeta, runtime: &Handle, tally: Arc<AtomicU64>) -> Result<Self, Error> {
         let place = Place { store: store.clone(), path: meta.location.clone() };
         let local = match store.is_local.then(|| runtime.block_on(place.get(None, meta.e_tag.clone()))).transpose()? {
-            Some(object_store::GetResult { payload: GetResultPayload::File(file, _), .. }) => {
-                Some(RandomAccessFile::try_new(file).map_err(|error| Error::Failed(error.to_string()))?)
+            Some(object_store::GetResult { payload: GetResultPayload::File(file, _), meta, .. }) => {
+                Some((file, meta.last_modified))
             }
             _ => None,
         };
@@ -127,7 +129,14 @@ impl ReadAt for OpenFile {
     fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
         let read = match (&self.local, offset..self.meta.size.min(offset + into.len() as u64)) {
             (_, wanted) if wanted.is_empty() => 0,
-            (Some(file), _) => file.read_at(offset, into)?,
+            (Some((file, modified)), _) => {
+                let read = file.read_at(offset, into)?;
+                // It can be written over while it is open.
+                if *modified != chrono::DateTime::<chrono::Utc>::from(file.metadata()?.modified()?) {
+                    return Err(io::Error::other(Error::NotFound(format!("{} as it was", self.place))));
+                }
+                read
+            }
             (None, wanted) => io::Read::read(&mut &self.remote(wanted).map_err(io::Error::other)?[..], into)?,
         };
         self.count(offset..offset + read as u64);

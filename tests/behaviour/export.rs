@@ -104,7 +104,7 @@ fn memory_follows_the_data_and_not_the_declared_widths() {
     db.run(&format!("INSERT INTO wide SELECT {} FROM {}", each(|_| "N'text'".to_owned()), db.numbers(100)));
     let service = db.serve();
     assert_eq!(service.get("/v1/tables/wide").file().column("c20"), ["text"; 100]);
-    assert!(service.peak_megabytes() < 100, "{} MB", service.peak_megabytes());
+    assert!(service.peak_megabytes() < 60, "{} MB", service.peak_megabytes());
 }
 
 #[test]

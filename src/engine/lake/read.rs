@@ -180,8 +180,7 @@ impl Reading<'_> {
                     start += rows;
                 }
             }
-            // A local file can be written over while it is open, and opening checks that it was not.
-            access.open(Vec::new(), Arc::default()).map(drop)
+            Ok(())
         })
     }
 

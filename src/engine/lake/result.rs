@@ -1,10 +1,11 @@
 //! A query's result as exact batches.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::engine::Error;
+use crate::table::buffer::{BATCH_BYTES, BATCH_ROWS};
 use crate::table::convert::Converter;
 use crate::table::fit::Consent;
 use crate::table::incoming::{self, FileColumn};
@@ -92,5 +93,38 @@ impl Output {
             rows_before += piece.rows as u64;
             Ok(Batch { arrays, rows: piece.rows })
         }))
+    }
+}
+
+/// Joins small batches. A filter leaves many, and each costs a writer as much in threads and caches as a large one.
+#[derive(Default)]
+pub struct Gathered {
+    batches: Vec<Batch>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Gathered {
+    /// Returns those before it, if it would make them too many.
+    pub fn add(&mut self, batch: Batch) -> Result<Option<Batch>, Error> {
+        let bytes: usize = batch.arrays.iter().map(|array| array.get_buffer_memory_size()).sum();
+        let is_full = self.rows + batch.rows > 2 * BATCH_ROWS || self.bytes + bytes > 3 * BATCH_BYTES;
+        let full = if is_full { self.take()? } else { None };
+        (self.rows, self.bytes) = (self.rows + batch.rows, self.bytes + bytes);
+        self.batches.push(batch);
+        Ok(full)
+    }
+
+    pub fn take(&mut self) -> Result<Option<Batch>, Error> {
+        let Self { batches, rows, .. } = std::mem::take(self);
+        let join = |column: usize| {
+            arrow::compute::concat(
+                &batches.iter().map(|batch| &*batch.arrays[column] as &dyn Array).collect::<Vec<_>>(),
+            )
+        };
+        batches
+            .first()
+            .map(|first| Ok(Batch { arrays: (0..first.arrays.len()).map(join).collect::<Result<_, _>>()?, rows }))
+            .transpose()
     }
 }

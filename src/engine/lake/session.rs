@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 
 use super::budget::Budget;
 use super::catalog::Catalog;
-use super::result::Output;
+use super::result::{Gathered, Output};
 use super::source::{Estimating, Provider};
 use super::table::LakeTable;
 use super::view::View;
@@ -187,13 +187,18 @@ impl Session {
             started => started?,
         };
         feed.columns(output.columns()).await?;
-        let mut rows = 0;
+        let (mut rows, mut gathered) = (0, Gathered::default());
         while let Some(batch) = next {
             for exact in output.convert(&batch, rows)? {
-                feed.batch(exact?).await?;
+                if let Some(full) = gathered.add(exact?)? {
+                    feed.batch(full).await?;
+                }
             }
             rows += batch.num_rows() as u64;
             next = batches.try_next().await?;
+        }
+        if let Some(last) = gathered.take()? {
+            feed.batch(last).await?;
         }
         Ok(())
     }

@@ -75,6 +75,16 @@ fn text(name: &str) -> Column {
     design::unsized_column(name.to_owned(), &FileColumn::plain(name, DataType::Utf8View, true))
 }
 
+/// It is the same for two files whose columns are.
+fn kind_of(outline: &Outline) -> String {
+    let times = |file: &format::parquet::ParquetFile| {
+        (0..file.columns.len())
+            .map(|column| (file.has_remainders(column), file.has_whole_micros(column)))
+            .collect::<Vec<_>>()
+    };
+    format!("{:?}", (outline.columns(), outline.parquet().map(times)))
+}
+
 impl DataFile {
     pub fn constant(&self, column: &LakeColumn) -> Option<&str> {
         match column.column.name.as_str() {
@@ -166,12 +176,12 @@ impl LakeTable {
                 return Err(access.explain(format::Error::Invalid { detail, hint }));
             }
             rows = outline.parts().last().map_or(0, |part| part.rows.end).saturating_add(rows);
-            let times = outline.parquet().map(|file| {
-                (0..file.columns.len())
-                    .map(|column| (file.has_remainders(column), file.has_whole_micros(column)))
-                    .collect::<Vec<_>>()
-            });
-            if seen.insert(format!("{:?}", (outline.columns(), times))) {
+            let is_as_last = kinds
+                .last()
+                .and_then(|last| last.parquet())
+                .zip(outline.parquet())
+                .is_some_and(|(last, file)| last.is_like(file));
+            if !is_as_last && seen.insert(kind_of(&outline)) {
                 kinds.push(outline);
             }
         }

@@ -215,7 +215,8 @@ fn cut(column: &ColumnDescriptor, page: &Page, keep: &BooleanBuffer) -> Option<P
         _ => return None,
     };
     let present = if column.max_def_level() == 0 { None } else { Some(Runs::new(levels, 1)?.bits(keep.len())?) };
-    let ((positions, valid), mut out) = (positions(keep, present), Vec::new());
+    let (positions, valid) = positions(keep, present);
+    let mut out = Vec::with_capacity(64 + 5 * valid.len());
     if column.max_def_level() > 0 {
         begin_run(valid.len(), &mut out);
         out.extend_from_slice(&valid.values()[..valid.len().div_ceil(8)]);

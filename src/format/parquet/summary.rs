@@ -52,6 +52,12 @@ impl ParquetFile {
         self.block(row_group, columns).is_none() && self.leaves(columns).all(|leaf| sparse::suits(group.column(leaf)))
     }
 
+    /// Whether it has the same schema and keys.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let (own, other) = (self.metadata.file_metadata(), other.metadata.file_metadata());
+        own.schema() == other.schema() && own.key_value_metadata() == other.key_value_metadata()
+    }
+
     pub fn has_remainders(&self, column: usize) -> bool {
         self.blocks.iter().any(|block| block.planes.iter().any(|plane| plane.column == column))
     }

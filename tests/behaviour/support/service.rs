@@ -233,11 +233,20 @@ impl Service {
         std::fs::read_to_string(&self.log).unwrap()
     }
 
-    /// The most memory that it has held, in megabytes, as Linux counts it.
+    /// The most memory that it has held, in megabytes, as Linux counts it, less the pages of its own code.
     pub fn peak_megabytes(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1000
+        let kilobytes = |name| {
+            status
+                .lines()
+                .find_map(|line| line.strip_prefix(name))
+                .unwrap()
+                .trim()
+                .trim_end_matches(" kB")
+                .parse::<u64>()
+                .unwrap()
+        };
+        (kilobytes("VmHWM:") - kilobytes("RssFile:")) / 1000
     }
 }
 
