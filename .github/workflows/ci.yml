@@ -91,6 +91,19 @@ jobs:
         if: ${{ failure() && steps.server.outcome != 'skipped' }}
         run: docker compose logs --tail 200
 
+  package:
+    name: cargo install
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - name: Install Rust
+        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: tests/install
+
   image:
     name: Docker image
     runs-on: ubuntu-24.04

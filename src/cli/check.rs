@@ -71,7 +71,7 @@ async fn login(engine: &dyn Engine) -> Result<String, String> {
     let probe = Source::Query(Query { sql: "SELECT 1".to_owned(), params: Vec::new() });
     let isolation =
         engine.scan(probe, InvalidText::Error, &Context::default()).await.map_err(explain)?.isolation.name();
-    let advice = if tables == 0 { " (GRANT SELECT makes one visible)" } else { "" };
+    let advice = if tables == 0 { " (on SQL Server, GRANT SELECT makes one visible)" } else { "" };
     Ok(format!("it sees {tables} tables and views{advice}, and reads at {isolation}"))
 }
 

@@ -24,7 +24,9 @@ Variables:
   PARQWAY_QUERY_DATABASE_URL  A SELECT-only login for callers' own SQL
   PARQWAY_JWT_SECRET          The HS256 secret, at least 32 bytes
   PARQWAY_LISTEN              The address to listen on [default: 127.0.0.1:8080]
-  PARQWAY_LOG                 The log level [default: info]";
+  PARQWAY_LOG                 The log level [default: info]
+  SSL_CERT_FILE               A PEM file with a private CA to trust
+  TMPDIR                      Where uploads and spilled rows wait";
 
 #[derive(Parser)]
 #[command(version, about, after_help = VARIABLES)]

@@ -11,6 +11,7 @@ use crate::table::declared::Declared;
 
 pub enum Settings {
     Sql(SqlSettings),
+    #[cfg_attr(not(feature = "lake"), expect(dead_code))]
     Lake(LakeSettings),
 }
 
@@ -36,7 +37,6 @@ pub struct LakeSettings {
 /// A table of a lake that its files alone do not describe.
 #[derive(Default, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[cfg_attr(not(feature = "lake"), expect(dead_code))]
 pub struct NamedTable {
     /// A file, a folder or a wildcard. By default the one that has the table's name.
     pub path: Option<String>,

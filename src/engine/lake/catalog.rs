@@ -18,7 +18,7 @@ use crate::table::{TableName, declared, name};
 
 const EXTENSIONS: [&str; 6] = ["parquet", "csv", "tsv", "jsonl", "ndjson", "json"];
 
-/// A table as it last was, with a hash of its files and when they were listed. Whoever holds the lock is bringing it up to date.
+/// A table as it last was, with a hash of its files and when their listing began. Whoever holds the lock is bringing it up to date.
 type Last = Arc<tokio::sync::Mutex<Option<(u64, Instant, Arc<LakeTable>)>>>;
 
 pub struct Catalog {
@@ -111,13 +111,18 @@ impl Catalog {
         } else {
             self.last.lock().unwrap().entry(name.clone()).or_default().clone()
         };
-        let mut last = last.lock().await;
+        let (asked, mut last) = (Instant::now(), last.lock().await);
+        // Those who waited for one listing share the next.
+        if let Some((.., table)) = last.as_ref().filter(|(_, listed, _)| *listed > asked) {
+            return Ok(table.clone());
+        }
+        let listed = Instant::now();
         if place.is_delta_table().await? {
             let (name, place) =
                 (version.map_or_else(|| name.clone(), |version| format!("{name}@v{version}")), place.clone());
             let read = move || delta::table(name, place, version, definition, outlines);
             let table = Arc::new(tokio::task::spawn_blocking(read).await.map_err(stopped)??);
-            *last = Some((0, Instant::now(), table.clone()));
+            *last = Some((0, listed, table.clone()));
             return Ok(table);
         } else if version.is_some() {
             return Err(Error::Refused(format!("{name} is not a Delta table, so it has no versions")));
@@ -129,7 +134,7 @@ impl Catalog {
             Some((.., table)) => table.clone(),
             None => Arc::new(LakeTable::of_files(name.clone(), dataset, definition, outlines).await?),
         };
-        *last = Some((hasher.finish(), Instant::now(), table.clone()));
+        *last = Some((hasher.finish(), listed, table.clone()));
         Ok(table)
     }
 }
