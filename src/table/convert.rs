@@ -224,15 +224,21 @@ impl Converter {
             let step = (fit::resolution(ty) * 100 / nanos).max(1);
             (*ty != SqlType::DateTime).then_some((i128::from((nanos / 100).max(1)), (100 / nanos).max(1), step))
         };
+        let takes_any_text = || {
+            *ty != SqlType::Variant
+                && ty.capacity().is_none()
+                && self.column.code_page.is_none()
+                && incoming::weight(array) <= MAX_VALUE_BYTES
+        };
         // A count must be a multiple of `step`, and becomes `count / divisor * factor`.
         let (factor, divisor, step) = match (array.data_type(), kind) {
             (DataType::Boolean, Kind::Bool) => return Some(array.clone()),
+            (DataType::Utf8View, Kind::Text) if takes_any_text() => {
+                return arrow::compute::cast(array, &DataType::Utf8).ok();
+            }
             (DataType::Utf8, Kind::Text) if *ty != SqlType::Variant => {
                 let mut texts = array.as_string::<i32>().iter().flatten();
-                let is_any = ty.capacity().is_none()
-                    && self.column.code_page.is_none()
-                    && incoming::weight(array) <= MAX_VALUE_BYTES;
-                return (is_any || texts.all(|text| fit::check_text(text, &self.column).is_ok()))
+                return (takes_any_text() || texts.all(|text| fit::check_text(text, &self.column).is_ok()))
                     .then(|| array.clone());
             }
             (DataType::Float32, Kind::F32) => {
