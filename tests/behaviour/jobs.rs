@@ -234,3 +234,22 @@ fn a_replica_that_dies_while_it_commits_leaves_the_outcome_unknown_and_the_key_u
     );
     assert_eq!(id(&with_key(&other, "once", "/v1/jobs", job.as_bytes())), id(&accepted));
 }
+
+#[test]
+fn a_jobs_own_words_do_not_take_a_querys_parameters_and_an_empty_list_is_none() {
+    let db = Db::sqlite();
+    let service =
+        db.builder().config("[queries.echo]\nsql = 'SELECT @table AS t'\nparams.table = { type = 'int' }").start();
+    let done = service.job(json!({"export": {"query": "echo", "params": {"table": 7}, "columns": []}})).json();
+    assert_eq!(service.follow(done["download_url"].as_str().unwrap(), &[]).file().rows(), ["7"]);
+}
+
+#[test]
+fn a_table_is_copied_by_an_import_from_a_query() {
+    let db = Db::sqlite();
+    let service = db.with_orders().serve();
+    let job =
+        json!({"import": {"table": "copy", "mode": "create"}, "from": {"table": "orders", "filter": ["id:lt:3"]}});
+    assert_eq!(service.job(job).json()["scan"], json!(null));
+    assert_eq!(db.rows("SELECT id, customer FROM copy"), ["1|Ada", "2|Zoë"]);
+}

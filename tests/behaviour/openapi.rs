@@ -1,4 +1,4 @@
-//! The spec and its Swagger UI.
+//! The spec, and the pages that the service serves.
 
 use crate::support::{Db, assert_contains};
 
@@ -25,4 +25,16 @@ fn swagger_ui_needs_nothing_from_another_host() {
         get(link.split('"').next().unwrap().trim_start_matches("./"));
     }
     assert_contains(&get("swagger-initializer.js"), r#""validatorUrl": "none""#);
+}
+
+#[test]
+fn every_file_of_the_console_is_served_under_its_policy() {
+    let service = Db::sqlite().serve();
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/api/console")).unwrap() {
+        let (name, content) = file.map(|file| (file.file_name(), std::fs::read(file.path()).unwrap())).unwrap();
+        let path = if name == "index.html" { "/".to_owned() } else { format!("/console/{}", name.display()) };
+        let answer = service.request("GET", &path, &[], b"");
+        assert_eq!(answer.expect(200).body, content, "{path}");
+        assert_contains(answer.header("content-security-policy"), "default-src 'none'");
+    }
 }
