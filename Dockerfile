@@ -1,4 +1,4 @@
-FROM rust:1.95-slim-trixie AS build
+FROM rust:1.100-slim-trixie AS build
 # The vendored OpenSSL and simdutf build with these.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ make perl \

@@ -28,7 +28,7 @@ jobs:
     timeout-minutes: 90
     # .ci/run installs Debian's packages, as root. This release has Python 3.11 and Java 17.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --init
     steps:
       - uses: actions/checkout@v5
@@ -36,7 +36,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v5
         with:
-          node-version: 20
+          node-version: 26
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
@@ -63,13 +63,13 @@ jobs:
           python-version: "3.11"
       - uses: actions/setup-node@v5
         with:
-          node-version: 20
+          node-version: 26
       - uses: actions/setup-java@v5
         with:
           distribution: temurin
           java-version: 17
       - name: Install Rust
-        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+        run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - uses: Swatinem/rust-cache@v2
       - name: Build
         run: cargo test --locked --features lake --no-run
@@ -101,7 +101,7 @@ jobs:
           persist-credentials: false
           fetch-depth: 0
       - name: Install Rust
-        run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+        run: rustup toolchain install 1.100 --profile minimal && rustup default 1.100
       - run: tests/install
 
   image:
