@@ -24,7 +24,7 @@ pub struct Config {
     stores: BTreeMap<String, Store>,
     pub jobs: jobs::Settings,
     pub public_url: Option<String>,
-    roles: BTreeMap<String, auth::Role>,
+    pub roles: BTreeMap<String, auth::Role>,
     pub queries: BTreeMap<String, NamedQuery>,
     pub limits: transfer::Limits,
     pub cors: Cors,
@@ -43,6 +43,7 @@ struct Auth {
     issuers: Vec<auth::IssuerSettings>,
     entra: Option<auth::EntraSettings>,
     session_claims: Vec<String>,
+    ignored_words: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +72,8 @@ struct Store {
 struct Database {
     url: Option<Secret>,
     query_url: Option<Secret>,
+    /// The query logins of roles that are limited to some tables, by role.
+    role_query_urls: BTreeMap<String, Secret>,
     max_connections: Option<NonZeroUsize>,
     /// A lake has this and any `prefix`, or a `url` of `lake:FOLDER`.
     store: Option<String>,
@@ -112,13 +115,16 @@ impl Config {
         }
     }
 
-    fn secret(&self, secret: &Option<Secret>) -> Result<Option<String>> {
-        let read = |secret: &Secret| match secret {
+    fn read_secret(&self, secret: &Secret) -> Result<String> {
+        match secret {
             Secret::Inline(value) => Ok(value.clone()),
             Secret::Variable { env } => variable(env).with_context(|| format!("the variable {env} is not set")),
             Secret::File { file } => Ok(read_text(&self.folder.join(file))?.trim_end_matches(['\r', '\n']).to_owned()),
-        };
-        secret.as_ref().map(read).transpose()
+        }
+    }
+
+    fn secret(&self, secret: &Option<Secret>) -> Result<Option<String>> {
+        secret.as_ref().map(|secret| self.read_secret(secret)).transpose()
     }
 
     pub fn listen(&self) -> String {
@@ -156,7 +162,8 @@ impl Config {
         let mut issuers = self.auth.issuers.clone();
         issuers.iter_mut().flat_map(|issuer| &mut issuer.public_key).for_each(|path| *path = self.folder.join(&path));
         let (entra, session_claims) = (self.auth.entra.clone(), self.auth.session_claims.clone());
-        Ok(auth::Settings { own: self.own_tokens()?, issuers, entra, roles: self.roles.clone(), session_claims })
+        let policy = auth::Policy { roles: self.roles.clone(), ignored_words: self.auth.ignored_words.clone() };
+        Ok(auth::Settings { own: self.own_tokens()?, issuers, entra, policy, session_claims })
     }
 
     pub fn stores(&self) -> Result<BTreeMap<String, store::Store>> {
@@ -198,13 +205,18 @@ impl Config {
 
     fn database(
         &self,
-        Database { url, query_url, max_connections, store, prefix, tables }: Database,
+        Database { url, query_url, role_query_urls, max_connections, store, prefix, tables }: Database,
     ) -> Result<engine::Settings> {
         let (url, query_url) = (self.secret(&url)?, self.secret(&query_url)?);
         let store = match (url.as_deref().map(|url| url.strip_prefix("lake:").ok_or(url)), store, prefix) {
             (Some(Err(url)), None, None) => {
                 ensure!(tables.is_empty(), "`tables` is for a lake");
-                return Ok(self.sql(url.to_owned(), query_url, max_connections));
+                let mut settings = engine::SqlSettings { query_url, ..self.sql(url.to_owned(), max_connections) };
+                for (role, url) in role_query_urls {
+                    ensure!(self.roles.contains_key(&role), "`role_query_urls`: there is no role `{role}`");
+                    settings.role_query_urls.insert(role, self.read_secret(&url)?);
+                }
+                return Ok(engine::Settings::Sql(settings));
             }
             (Some(Ok(folder)), None, None) => {
                 ensure!(Path::new(folder).is_dir(), "there is no folder `{folder}`");
@@ -218,7 +230,7 @@ impl Config {
             _ => bail!("it has either `url`, or `store` and any `prefix`"),
         };
         ensure!(
-            query_url.is_none() && max_connections.is_none(),
+            query_url.is_none() && role_query_urls.is_empty() && max_connections.is_none(),
             "a lake takes no query login and no `max_connections`"
         );
         let transfer::Limits { lake_memory_bytes, spool_bytes, page_bytes, .. } = self.limits;
@@ -232,13 +244,18 @@ impl Config {
         }))
     }
 
-    fn sql(&self, url: String, query_url: Option<String>, max_connections: Option<NonZeroUsize>) -> engine::Settings {
-        let max_connections = max_connections.map_or(MAX_CONNECTIONS, NonZeroUsize::get);
-        engine::Settings::Sql(engine::SqlSettings { url, query_url, max_connections, lock_wait: self.limits.lock_wait })
+    fn sql(&self, url: String, max_connections: Option<NonZeroUsize>) -> engine::SqlSettings {
+        engine::SqlSettings {
+            url,
+            query_url: None,
+            role_query_urls: BTreeMap::new(),
+            max_connections: max_connections.map_or(MAX_CONNECTIONS, NonZeroUsize::get),
+            lock_wait: self.limits.lock_wait,
+        }
     }
 
     /// One default database, and no others.
     pub fn only(&self, url: String) -> BTreeMap<String, engine::Settings> {
-        [(DEFAULT_DATABASE.to_owned(), self.sql(url, None, None))].into()
+        [(DEFAULT_DATABASE.to_owned(), engine::Settings::Sql(self.sql(url, None)))].into()
     }
 }

@@ -42,6 +42,16 @@ impl From<auth::Error> for Problem {
                 Self::new(Code::NotGranted, &error, "The operator grants it under [roles] in parqway.toml.")
             }
             auth::Error::NoQueryLogin => Self::new(Code::QueryLoginRequired, &error, CREATE_QUERY_LOGIN),
+            auth::Error::NoRoleLogin => Self::new(
+                Code::QueryLoginRequired,
+                &error,
+                "The operator makes a login that can read only the role's tables, and names it under the database's `role_query_urls` in parqway.toml.",
+            ),
+            auth::Error::UnknownRole(_) => Self::new(
+                Code::NotGranted,
+                &error,
+                "The operator adds it under [roles] in parqway.toml, or to `ignored_words` under [auth] if it is meant for another service.",
+            ),
         }
     }
 }
@@ -113,14 +123,28 @@ impl From<engine::Error> for Problem {
                 );
                 return misfit.at(0).locate(second - 1, &keys.join(", ")).into();
             }
+            AmbiguousKey { keys, row } => {
+                let misfit = table::Misfit::new(
+                    "several of the table's rows have this key",
+                    "An upsert updates one row for each key. Name columns in `keys` that tell the table's rows apart.",
+                );
+                return misfit.at(0).locate(row - 1, &keys.join(", ")).into();
+            }
+            NotGranted(_) => (Code::NotGranted, "The operator grants it under [roles] in parqway.toml."),
+            TableChanged(_) => {
+                (Code::TableChanged, "Nothing was loaded. Send the file again. For a view, run sp_refreshview first.")
+            }
+            NotPrimary => (Code::InvalidOption, "Connect to the primary, without ApplicationIntent=ReadOnly."),
             Internal(detail) => return Self::internal(detail),
             Cancelled => return Self::internal(error),
             Lacks { ref grant, .. } => return Self::new(Code::PermissionDenied, &error, format!("Run: {grant};")),
             CursorExpired => (Code::CursorExpired, "Begin again with since=start."),
             Exists(_) => (Code::TableExists, "Use mode=append, replace or upsert, or another name."),
-            Constraint(_) => (Code::ConstraintViolated, "Nothing was loaded. Mend the rows that the message names."),
+            Constraint(_) | Conflict(_) => {
+                (Code::ConstraintViolated, "Nothing was loaded. Mend the rows that the message names.")
+            }
             Cascades { .. } => (Code::ReplaceCascades, "Use mode=upsert, or make that foreign key NO ACTION."),
-            OutcomeUnknown(_) => (Code::OutcomeUnknown, "Look at the table before you send the file again."),
+            OutcomeUnknown(_) => (Code::OutcomeUnknown, "Look at the table or the store before you try again."),
             Connect { hint, .. } => (Code::DatabaseUnavailable, hint),
             Transient(_) => {
                 (Code::DatabaseUnavailable, "Try again shortly. If it lasts, check Database in the connection string.")
@@ -187,7 +211,7 @@ impl From<transfer::Error> for Problem {
             transfer::Error::TooLarge(_) => {
                 Self::new(Code::BodyTooLarge, error, "Split the file, or raise `upload_bytes` under [limits].")
             }
-            transfer::Error::EmptyReplace => {
+            transfer::Error::EmptyReplace | transfer::Error::EmptyOverwrite(_) => {
                 Self::new(Code::EmptyFile, error, "If that is what you want, add allow_empty=true.")
             }
             transfer::Error::Engine(error) => error.into(),
@@ -213,7 +237,11 @@ impl From<store::Error> for Problem {
             }
             store::Error::Exists(_) => (
                 Code::FileExists,
-                "Use another path. In `to`, `overwrite` deletes what is there, and delta_table=append adds to a Delta table.",
+                "Use another path. In `to`, `overwrite` replaces a file or an earlier export, and delta_table=append adds to a Delta table.",
+            ),
+            store::Error::Foreign { .. } => (
+                Code::FileExists,
+                "`overwrite` deletes only the files that the folder's manifest lists. Move the others away, or use another path.",
             ),
             store::Error::NotFound(_) => (Code::UnknownFile, "Paths are case-sensitive, and a * stands for one level."),
             store::Error::Invalid { hint, .. } => (Code::InvalidFile, hint),
@@ -230,7 +258,17 @@ impl From<store::Error> for Problem {
 impl From<jobs::Error> for Problem {
     fn from(error: jobs::Error) -> Self {
         let (code, hint) = match error {
-            jobs::Error::Store(error) => return error.into(),
+            jobs::Error::Refused(error) => return (*error).into(),
+            jobs::Error::Store(_) | jobs::Error::Contended => {
+                (Code::JobsUnavailable, "This says nothing of how a job has ended. Try again shortly.")
+            }
+            jobs::Error::Finished => (
+                Code::JobFinished,
+                "Poll it to learn how it ended. forget=true forgets it, with its result and its key.",
+            ),
+            jobs::Error::KeyOfWiderToken => {
+                (Code::IdempotencyKeyReused, "Nothing was started. Repeat the request with the first token.")
+            }
             jobs::Error::Unknown => {
                 (Code::UnknownJob, "A job is its caller's own, and is forgotten some time after it ends.")
             }

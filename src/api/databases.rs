@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::Shared;
 use super::extract::Options;
 use super::problem::Problem;
-use crate::auth::{Caller, Need, Scope};
+use crate::auth::{Caller, Need};
 
 #[derive(Serialize, ToSchema)]
 pub struct DatabaseList {
@@ -30,9 +30,7 @@ struct DatabaseEntry {
 pub async fn list(State(app): Shared, caller: Caller, options: Options) -> Result<Json<DatabaseList>, Problem> {
     options.finish()?;
 
-    let is_open = |name: &&String| {
-        [Scope::Read, Scope::Write, Scope::Query].into_iter().any(|scope| caller.may(scope, Need::Database(name)))
-    };
+    let is_open = |name: &&String| caller.may_know_of(Need::Database(name));
     let entry =
         |name: &String| DatabaseEntry { name: name.clone(), is_default: app.default_database.as_ref() == Some(name) };
     Ok(Json(DatabaseList { databases: app.databases.keys().filter(is_open).map(entry).collect() }))

@@ -55,6 +55,9 @@ impl<S: Send + Sync> FromRequestParts<S> for TablePath {
     }
 }
 
+/// The options that choose what is read or written, and whose absence chooses something else.
+const SELECTING: [&str; 5] = ["columns", "db", "keys", "limit", "since"];
+
 /// A request's URL parameters. A handler takes each group that it knows, then finishes, which
 /// refuses the rest.
 pub struct Options {
@@ -113,6 +116,11 @@ impl Options {
         let names: Vec<_> = T::into_params(|| None).into_iter().map(|parameter| parameter.name).collect();
         let own: Vec<_> = self.given.extract_if(.., |(name, _)| names.contains(name)).collect();
         self.known.extend(names);
+        // A variable that is not set leaves an option empty. That must not pass for all columns, or for no limit.
+        if let Some((name, _)) = own.iter().find(|(name, value)| value.is_empty() && SELECTING.contains(&name.as_str()))
+        {
+            return Err(table::Error::option(format!("`{name}` is empty"), "Give it a value, or leave it out."));
+        }
         let encoded = form_urlencoded::Serializer::new(String::new()).extend_pairs(&own).finish();
         serde_path_to_error::deserialize(serde_html_form::Deserializer::from_bytes(encoded.as_bytes())).map_err(
             |error| {
@@ -134,6 +142,11 @@ impl Options {
         file.check()?;
         let is_text = file.format().is_text();
         Ok((file, if is_text { types.as_text() } else { types }))
+    }
+
+    /// The `format` option, which stays to be taken with the others.
+    pub fn asked_format(&self) -> Result<Option<Format>, table::Error> {
+        Ok(Self::from(self.given.clone()).take::<FileOptions>()?.format)
     }
 
     /// The options for reading one.

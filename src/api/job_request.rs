@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use futures_util::future::Either;
+use futures_util::FutureExt;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
@@ -16,10 +16,10 @@ use super::plan::{self, QueryRequest};
 use super::problem::{Code, Problem};
 use crate::auth::{Caller, Need, Scope};
 use crate::format::Format;
-use crate::jobs::{self, Failure, Jobs, Outcome, Record, Spec, Target};
-use crate::store::Place;
+use crate::jobs::{self, Attempt, Failure, Outcome, Record, Spec, Started, Target};
+use crate::store::{Place, Upload};
 use crate::table::{self, Quoted, TableName};
-use crate::transfer::{self, Destination, Export, FolderOptions, Import, Input, Origin, Ticket};
+use crate::transfer::{self, Destination, Export, FolderOptions, Import, Input, Origin, Ticket, Work};
 
 pub const HINT: &str = r#"Send {"export": {"table": "sales"}} or {"import": {"table": "sales"}, "from": {"store": "lake", "path": "in/*.parquet"}}."#;
 
@@ -49,7 +49,8 @@ fn options(words: impl IntoIterator<Item = (String, Box<RawValue>)>) -> Options 
     let mut pairs = Vec::new();
     for (name, json) in words.into_iter().filter(|(_, json)| json.get() != "null") {
         match serde_json::from_str::<Vec<String>>(json.get()) {
-            Ok(items) if items.is_empty() => {}
+            // Leaving these out means all columns, and the primary key. So an empty list is passed on, to be refused.
+            Ok(items) if items.is_empty() && !matches!(name.as_str(), "columns" | "keys") => {}
             Ok(filters) if name == "filter" => pairs.extend(filters.into_iter().map(|filter| (name.clone(), filter))),
             Ok(items) if matches!(name.as_str(), "order" | "rename") => pairs.push((name, items.join(","))),
             Ok(names) if names == ["*"] => pairs.push((name, "*".to_owned())),
@@ -62,7 +63,8 @@ fn options(words: impl IntoIterator<Item = (String, Box<RawValue>)>) -> Options 
     pairs.into()
 }
 
-fn place(app: &App, caller: &Caller, scope: Scope, words: &mut Options) -> Result<Place, Problem> {
+/// Also returns the path as the caller wrote it.
+fn place(app: &App, caller: &Caller, scope: Scope, words: &mut Options) -> Result<(Place, String), Problem> {
     let (store, path) = words
         .take_one("store")?
         .zip(words.take_one("path")?)
@@ -72,7 +74,7 @@ fn place(app: &App, caller: &Caller, scope: Scope, words: &mut Options) -> Resul
     let unknown = || {
         table::Error::option(format!("there is no store `{store}`"), format!("The stores are [{}].", names.join(", ")))
     };
-    Ok(app.jobs.stores.get(&store).ok_or_else(unknown)?.place(&path)?)
+    Ok((app.jobs.stores.get(&store).ok_or_else(unknown)?.place(&path)?, path))
 }
 
 /// An export's words, less its `params`.
@@ -111,17 +113,56 @@ pub fn key(headers: &HeaderMap) -> Option<Vec<u8>> {
 pub async fn run_import(
     import: Import,
     inputs: impl Future<Output = Result<Vec<Input>, transfer::Error>>,
-    jobs: Arc<Jobs>,
-    record: Record,
-    ticket: Arc<Ticket>,
+    attempt: Attempt,
+    ticket: &Arc<Ticket>,
 ) -> Result<Outcome, Failure> {
-    let load = async { import.run(inputs.await?, Some(jobs.result_place(&record)?), &ticket).await };
+    let load = async {
+        let rejects = Upload::staged(attempt.place?, &attempt.tag)?;
+        import.run(inputs.await?, Some(rejects), ticket).await
+    };
     let (report, file) = ticket.run(load).await.map_err(failure)?;
     Ok(Outcome { import: Some(report), file, ..Outcome::default() })
 }
 
-pub fn import_spec(import: &Import, id: String, fingerprint: String) -> Spec {
-    Spec { id, fingerprint, work: import.work(), target: None, staged_in: import.staged_in() }
+/// Who sent a request for a job, and what tells a repeat of it.
+pub struct Submission<'a> {
+    pub caller: &'a Caller,
+    pub key: Option<&'a [u8]>,
+    pub fingerprint: String,
+}
+
+impl Submission<'_> {
+    pub fn spec(&self, work: &Work, scopes: Vec<Scope>) -> Spec {
+        Spec {
+            caller: self.caller.clone(),
+            scopes,
+            idempotency_key: self.key.map(<[u8]>::to_vec),
+            fingerprint: self.fingerprint.clone(),
+            kind: work.kind,
+            object: work.object.clone(),
+            target: None,
+            staged_in: None,
+            check: None,
+        }
+    }
+
+    /// The job that has its key already, if any.
+    async fn earlier(&self, app: &App) -> Result<Option<Record>, Problem> {
+        let Some(key) = self.key else { return Ok(None) };
+        let earlier = app.jobs.find_by_idempotency_key(self.caller, key).await?;
+        Ok(earlier.map(|earlier| earlier.repeated_by(self.caller, &self.fingerprint)).transpose()?)
+    }
+
+    /// Waits for the transfer's admission, however long that takes.
+    fn admission(&self, app: &App, work: Work) -> impl Future<Output = Ticket> + use<> {
+        let (transfers, caller) = (app.transfers.clone(), self.caller.clone());
+        async move { transfers.take_turn(&caller, work, &mut false).await }
+    }
+}
+
+/// The scopes by which an export may have been allowed.
+fn scopes_of(export: &Export) -> Vec<Scope> {
+    if export.is_callers_sql { vec![Scope::Query, Scope::Admin] } else { vec![Scope::Read] }
 }
 
 impl JobRequest {
@@ -130,97 +171,111 @@ impl JobRequest {
             caller.require(Scope::Read)?;
         }
         let spelled = serde_json::json!([&self.export, &self.to, &self.import, &self.from]).to_string();
-        let (fingerprint, (id, earlier)) =
-            (jobs::hash(&[spelled.as_bytes()]), app.jobs.recall(caller, key.as_deref()).await?);
-        if let Some(earlier) = earlier {
-            return Ok(earlier.same_request(&fingerprint)?);
+        let submission = Submission { caller, key: key.as_deref(), fingerprint: jobs::hash(&[spelled.as_bytes()]) };
+        if let Some(earlier) = submission.earlier(app).await? {
+            return Ok(earlier);
         }
-        let turn = |work: &transfer::Work| {
-            let (transfers, caller, work) = (app.transfers.clone(), caller.clone(), work.clone());
-            async move { transfers.take_turn(&caller, work, &mut false).await }
-        };
-        match self {
+        let started = match self {
             Self { export: Some(words), to, import: None, from: None } => {
-                let (has_target, (mut options, params)) = (to.is_some(), export_options(words, to)?);
-                let to = match has_target {
-                    true => Some(Destination {
-                        place: place(app, caller, Scope::Write, &mut options)?,
-                        options: options.take()?,
-                    }),
-                    false => None,
-                };
-                let extension = to.as_ref().and_then(|to| to.place.path.extension());
-                options.preferred = Format::ALL.into_iter().find(|format| Some(format.extension()) == extension);
-                let export = export(app, caller, (options, params)).await?;
-                if let Some(to) = &to {
-                    to.check(&export).await?;
-                }
-                let target = |to: &Destination| Target {
-                    store: to.place.store.name.clone(),
-                    path: to.place.path.to_string(),
-                    is_folder: to.options.is_folder(),
-                };
-                let (spec, jobs) = (
-                    Spec { id, fingerprint, work: export.work(), target: to.as_ref().map(target), staged_in: None },
-                    app.jobs.clone(),
-                );
-                let turn = turn(&spec.work);
-                let run = move |record: Record, ticket: Arc<Ticket>| async move {
-                    let (cursor, format) = (export.cursor.clone(), export.file.format());
-                    let write = async {
-                        let own = || {
-                            Ok::<_, transfer::Error>(Destination {
-                                place: jobs.result_place(&record)?,
-                                options: FolderOptions::default(),
-                            })
-                        };
-                        to.map_or_else(own, Ok)?.write(export, &record.tag(), &ticket).await
-                    };
-                    Ok(Outcome { file: Some(ticket.run(write).await.map_err(failure)?), format, cursor, import: None })
-                };
-                Ok(app.jobs.start(spec, turn, run).await?)
+                start_export(app, &submission, words, to).await
             }
             Self { export: None, to: None, import: Some(words), from: Some(from) } => {
-                let (source, mut options) = match ["table", "query", "sql"].iter().any(|word| from.contains_key(*word))
-                {
-                    true => (Either::Left(export(app, caller, export_options(from, None)?).await?), options(words)),
-                    false => {
-                        let mut options = options(words.into_iter().chain(from));
-                        (
-                            Either::Right(Origin {
-                                place: place(app, caller, Scope::Read, &mut options)?,
-                                options: options.take()?,
-                            }),
-                            options,
-                        )
-                    }
-                };
-                let table = options.take_one("table")?.ok_or_else(|| malformed("`import` needs `table`"))?;
-                let import = plan::import(app, caller, &TableName::parse(&table)?, options).await?;
-                let mut spec = import_spec(&import, id, fingerprint);
-                if let Either::Left(Export { database, object, cursor, file, .. }) = &source {
-                    spec.work.object += &format!(" from {database}: {object}");
-                    if file.format() != Format::Parquet || cursor.is_some() {
-                        return Err(Problem::new(
-                            Code::InvalidOption,
-                            "`from` takes no `format` and no `since`",
-                            "Leave them out.",
-                        ));
-                    }
-                }
-                let (turn, jobs) = (turn(&spec.work), app.jobs.clone());
-                let run = |record, ticket: Arc<Ticket>| async move {
-                    let inputs = async {
-                        match source {
-                            Either::Left(export) => Ok(vec![export.spool(&ticket).await?]),
-                            Either::Right(origin) => origin.fetch(&ticket).await,
-                        }
-                    };
-                    run_import(import, inputs, jobs, record, ticket.clone()).await
-                };
-                Ok(app.jobs.start(spec, turn, run).await?)
+                start_import(app, &submission, words, from).await
             }
             _ => Err(malformed("a job has `export` and perhaps `to`, or `import` and `from`")),
+        };
+        match started {
+            Ok(started) => Ok(started.record),
+            // A twin under the same key may have just created the table that this one would.
+            Err(problem) => submission.earlier(app).await.ok().flatten().ok_or(problem),
         }
     }
+}
+
+async fn start_export(
+    app: &App,
+    submission: &Submission<'_>,
+    words: Words,
+    to: Option<Words>,
+) -> Result<Started, Problem> {
+    let has_target = to.is_some();
+    let (mut options, params) = export_options(words, to)?;
+    let mut destination = None;
+    if has_target {
+        let (place, path) = place(app, submission.caller, Scope::Write, &mut options)?;
+        let to = destination.insert(Destination::new(place, &path, options.take()?));
+        let name = to.place.path.filename().unwrap_or_default();
+        options.preferred = Format::for_name(name, options.asked_format()?, to.is_folder)?;
+    }
+    let export = export(app, submission.caller, (options, params)).await?;
+    let mut spec = submission.spec(&export.work(), scopes_of(&export));
+    if let Some(to) = destination.clone() {
+        to.check_options(export.file.format())?;
+        spec.scopes.push(Scope::Write);
+        spec.target = Some(Target {
+            store: to.place.store.name.clone(),
+            path: to.place.path.to_string(),
+            is_folder: to.is_folder,
+        });
+        spec.check = Some(Box::new(move || to.clone().check_place().boxed()));
+    }
+    let admission = submission.admission(app, export.work());
+    let run = move |attempt: Attempt| async move {
+        let ticket = attempt.supervise(admission.await);
+        let (cursor, format) = (export.cursor.clone(), export.file.format());
+        let write = async {
+            let (options, is_folder) =
+                destination.map_or((FolderOptions::default(), false), |to| (to.options, to.is_folder));
+            Destination { place: attempt.place?, options, is_folder }.write(export, &attempt.tag, &ticket).await
+        };
+        Ok(Outcome { file: Some(ticket.run(write).await.map_err(failure)?), format, cursor, import: None })
+    };
+    Ok(app.jobs.start(spec, run).await?)
+}
+
+/// What an import job loads.
+enum ImportSource {
+    Export(Box<Export>),
+    Files(Origin),
+}
+
+async fn start_import(app: &App, submission: &Submission<'_>, words: Words, from: Words) -> Result<Started, Problem> {
+    let caller = submission.caller;
+    let (source, mut options) = if ["table", "query", "sql"].iter().any(|word| from.contains_key(*word)) {
+        let export = export(app, caller, export_options(from, None)?).await?;
+        if export.file.format() != Format::Parquet || export.cursor.is_some() {
+            return Err(Problem::new(
+                Code::InvalidOption,
+                "`from` takes no `format` and no `since`",
+                "Leave them out.",
+            ));
+        }
+        (ImportSource::Export(Box::new(export)), options(words))
+    } else {
+        let mut options = options(words.into_iter().chain(from));
+        let (place, _) = place(app, caller, Scope::Read, &mut options)?;
+        (ImportSource::Files(Origin { place, options: options.take()? }), options)
+    };
+    let table = options.take_one("table")?.ok_or_else(|| malformed("`import` needs `table`"))?;
+    let import = plan::import(app, caller, &TableName::parse(&table)?, options).await?;
+
+    let (mut work, mut scopes) = (import.work(), vec![Scope::Read]);
+    if let ImportSource::Export(export) = &source {
+        work.object += &format!(" from {}: {}", export.database, export.object);
+        scopes = scopes_of(export);
+    }
+    scopes.push(Scope::Write);
+    let spec = Spec { staged_in: import.staged_in(), ..submission.spec(&work, scopes) };
+    let admission = submission.admission(app, work);
+    let run = move |attempt: Attempt| async move {
+        let ticket = attempt.supervise(admission.await);
+        let inputs = async {
+            match source {
+                ImportSource::Export(export) => Ok(vec![export.spool(&ticket).await?]),
+                ImportSource::Files(origin) => origin.fetch(&ticket).await,
+            }
+        };
+        run_import(import, inputs, attempt, &ticket).await
+    };
+    Ok(app.jobs.start(spec, run).await?)
 }

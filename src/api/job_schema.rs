@@ -13,7 +13,7 @@ use crate::table::select::{Criteria, Projection};
 use crate::transfer::{Embed, FitOptions, FolderOptions, ImportOptions, Increment, OriginOptions, Parallel};
 
 /// A URL separates these with commas.
-const LISTS: [&str; 7] = ["columns", "order", "embed", "bloom", "keys", "rename", "partition_by"];
+const LISTS: [&str; 5] = ["order", "embed", "bloom", "rename", "partition_by"];
 
 fn object(mut schema: Value, own: &[&str], options: Vec<Parameter>) -> RefOr<Schema> {
     let text = |description: &str| json!({"type": "string", "description": description});
@@ -29,6 +29,8 @@ fn object(mut schema: Value, own: &[&str], options: Vec<Parameter>) -> RefOr<Sch
     for Parameter { name, schema: given, description, .. } in options {
         let mut member = match name.as_str() {
             "schema" => json!({"$ref": "#/components/schemas/DeclaredSchema"}),
+            // A generated client sends an empty list for one that was not set, unless it may be null.
+            "columns" | "keys" => json!({"type": ["array", "null"], "items": {"type": "string"}, "minItems": 1}),
             name if LISTS.contains(&name) => json!({"type": "array", "items": {"type": "string"}}),
             _ => json!(given),
         };

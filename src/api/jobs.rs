@@ -19,7 +19,7 @@ use super::respond::{self, File, MEDIA_TYPE};
 use super::{App, Shared};
 use crate::auth::Caller;
 use crate::engine::Scanned;
-use crate::jobs::{self, Record, State as JobState};
+use crate::jobs::{Record, State as JobState};
 use crate::transfer::Report;
 
 const LISTED: usize = 200;
@@ -84,18 +84,17 @@ impl FromRequestParts<Arc<App>> for Reached {
         let id = Path::<String>::from_request_parts(parts, app).await.map(|Path(id)| id).unwrap_or_default();
         let Some(signature) = signature.filter(|_| matches!(parts.method, Method::GET | Method::HEAD)) else {
             let caller = Caller::from_request_parts(parts, app).await?;
+            if parts.method == Method::DELETE {
+                options.take::<DeleteOptions>()?;
+            }
             options.finish()?;
-            return if jobs::is_owner(&caller, &id) {
-                Ok(Self(app.jobs.get(&id).await?))
-            } else {
-                Err(jobs::Error::Unknown.into())
-            };
+            return Ok(Self(app.jobs.get_own(&caller, &id).await?));
         };
         let record = app.jobs.get(&id).await?;
         let (is_result, expires) = (parts.uri.path().ends_with("/result"), expires.unwrap_or(0));
         // A status link also lasts as long as its job runs, and a while more.
         let is_expired = expires < chrono::Utc::now().timestamp()
-            && (is_result || (record.state.is_over() && record.age() > app.jobs.settings.link_lifetime));
+            && (is_result || (record.state.is_over() && app.jobs.age(&record) > app.jobs.settings.link_lifetime));
         let refuse = |detail| {
             Err(Problem::new(Code::InvalidLink, detail, "GET /v1/jobs/{id} with the token gives a new download_url."))
         };
@@ -118,7 +117,8 @@ fn link(app: &App, base: &BaseUrl, record: &Record, is_result: bool) -> String {
 }
 
 pub fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
-    let estimate = record.expected_rows.map(|expected| (100 * record.rows / expected.max(1)).min(99) as u8);
+    let estimate =
+        record.counts.expected_rows.map(|expected| (100 * record.counts.rows / expected.max(1)).min(99) as u8);
     let download_url = has_download(&record).then(|| link(app, base, &record, true));
     Job {
         percent: if record.state == JobState::Done { Some(100) } else { estimate },
@@ -129,11 +129,11 @@ pub fn describe(app: &App, base: &BaseUrl, record: Record) -> Job {
         kind: record.kind,
         object: record.object,
         created: record.created.to_rfc3339(),
-        rows: record.rows,
-        bytes: record.bytes,
+        rows: record.counts.rows,
+        bytes: record.counts.bytes,
         cursor: record.outcome.cursor,
-        isolation: record.isolation,
-        scan: record.scan,
+        isolation: record.counts.isolation,
+        scan: record.counts.scan,
         import: record.outcome.import.map(|report| report.linking(download_url.clone())),
         download_url,
     }
@@ -144,9 +144,11 @@ pub fn unless_failed(record: Record) -> Result<Record, Problem> {
     Err(match (record.problem.clone().and_then(Problem::from_json), record.state) {
         (Some(problem), _) => problem,
         (_, JobState::Cancelled) => Problem::new(Code::JobCancelled, "the job was cancelled", "It changed nothing."),
-        (_, JobState::Lost | JobState::Failed) => {
-            Problem::new(Code::JobLost, "the replica that ran the job stopped", "It changed nothing. Start it again.")
-        }
+        (_, JobState::Lost | JobState::Failed) => Problem::new(
+            Code::JobLost,
+            "the replica that ran the job stopped, or could not reach the jobs' store",
+            "It changed nothing. Start it again.",
+        ),
         (_, JobState::Unknown) => Problem::new(
             Code::OutcomeUnknown,
             "the replica that ran the job stopped while it committed",
@@ -202,11 +204,11 @@ pub async fn list(
 
 /// Poll a job
 ///
-/// A job that has failed answers with its problem's own status.
+/// A job that has failed answers with its problem's own status, but never with a 503, which means to poll again.
 #[utoipa::path(get, path = "/v1/jobs/{id}", operation_id = "get_job", tag = "jobs", security(("token" = []), ()), params(("id" = String, Path), Link),
     responses((status = OK, description = "It is done.", body = Job), (status = ACCEPTED, description = "It is not done yet.", body = Job)))]
 pub async fn status(State(app): Shared, base: BaseUrl, Reached(record): Reached) -> Result<Response, Problem> {
-    let record = unless_failed(record)?;
+    let record = unless_failed(record).map_err(Problem::into_final)?;
     Ok(if record.state.is_over() {
         Json(describe(&app, &base, record)).into_response()
     } else {
@@ -214,16 +216,32 @@ pub async fn status(State(app): Shared, base: BaseUrl, Reached(record): Reached)
     })
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct DeleteOptions {
+    /// Forgets a job that is over, with its result and its idempotency key.
+    #[serde(default)]
+    #[param(required = false)]
+    forget: bool,
+}
+
 /// Cancel a job, or forget one that is over
-#[utoipa::path(delete, path = "/v1/jobs/{id}", operation_id = "delete_job", tag = "jobs", security(("token" = [])), params(("id" = String, Path)),
+///
+/// Without `forget`, a job that is over is a 409, and stays as it is.
+#[utoipa::path(delete, path = "/v1/jobs/{id}", operation_id = "delete_job", tag = "jobs", security(("token" = [])), params(("id" = String, Path), DeleteOptions),
     responses((status = ACCEPTED, description = "It was asked to stop. Poll it to learn whether it did.", body = Job), (status = NO_CONTENT, description = "It and its result are gone.")))]
-pub async fn delete(State(app): Shared, base: BaseUrl, Reached(record): Reached) -> Result<Response, Problem> {
-    if record.state.is_over() {
-        app.jobs.remove(&record).await?;
+pub async fn delete(
+    State(app): Shared,
+    base: BaseUrl,
+    Reached(record): Reached,
+    mut options: Options,
+) -> Result<Response, Problem> {
+    let DeleteOptions { forget } = options.take()?;
+    if forget && record.state.is_over() {
+        app.jobs.forget(&record.id).await?;
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    app.jobs.cancel(&record.id).await?;
-    Ok(accepted(&app, &base, record))
+    Ok(accepted(&app, &base, app.jobs.cancel(&record.id).await?))
 }
 
 /// One range of bytes. Any other kind of range is ignored, as HTTP allows.
@@ -243,7 +261,7 @@ fn wanted_range(header: &str, length: u64) -> Option<std::ops::Range<u64>> {
         (status = PARTIAL_CONTENT, description = "A range of it.", body = inline(File), content_type = MEDIA_TYPE),
         (status = NOT_MODIFIED, description = "The client has it.")))]
 pub async fn result(State(app): Shared, Reached(record): Reached, headers: HeaderMap) -> Result<Response, Problem> {
-    let record = unless_failed(record)?;
+    let record = unless_failed(record).map_err(Problem::into_final)?;
     let none = || {
         Problem::new(
             Code::NoJobResult,
@@ -255,8 +273,10 @@ pub async fn result(State(app): Shared, Reached(record): Reached, headers: Heade
         record.outcome.file.as_ref().filter(|_| has_download(&record)).ok_or_else(none)?,
         app.jobs.result_place(&record)?,
     );
+    // Only a file in a named store can be replaced. A job's own keeps its content, though not its tag, when its store is moved.
+    let stored_tag = file.e_tag.clone().filter(|_| record.target.is_some());
     if file.bytes > 0 {
-        place.range(0..1, file.e_tag.clone()).await?;
+        place.range(0..1, stored_tag.clone()).await?;
     }
 
     let (e_tag, given) =
@@ -278,8 +298,7 @@ pub async fn result(State(app): Shared, Reached(record): Reached, headers: Heade
             ([(header::CONTENT_RANGE, format!("bytes */{}", file.bytes))], problem).into_response()
         }
         part => {
-            let body =
-                Body::from_stream(place.stream(part.clone(), file.e_tag.clone()).map_err(|_| "the store failed"));
+            let body = Body::from_stream(place.stream(part.clone(), stored_tag).map_err(|_| "the store failed"));
             let mut response =
                 respond::attachment(&record.object, record.outcome.format, Some(part.end - part.start), body);
             if range.is_some() {

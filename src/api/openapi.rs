@@ -11,13 +11,13 @@ use crate::table::declared::DeclaredSchema;
 use crate::table::matching::Mode;
 use crate::table::notation::Mark;
 use crate::table::present::{ColumnNames, InvalidText, Spatial, TextOrTyped, Timestamps, Timezone};
-use crate::transfer::{DeltaMode, Nan, Nesting};
+use crate::transfer::{Absent, DeltaMode, Nan, Nesting};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(
     // A URL's options register none of their own.
     components(schemas(
-        Details, DeclaredSchema, Codec, ColumnNames, DeltaMode, EmptyRows, Format, InvalidText, Mark, Mode, Nan, Nesting,
+        Details, DeclaredSchema, Absent, Codec, ColumnNames, DeltaMode, EmptyRows, Format, InvalidText, Mark, Mode, Nan, Nesting,
         Preset, Spatial, TextOrTyped, Timestamps, Timezone,
     )),
     tags(

@@ -12,7 +12,7 @@ use super::App;
 use super::extract::Options;
 use super::problem::{Code, Problem};
 use crate::auth::{self, Caller, Need, Scope};
-use crate::engine::{self, Database, Engine, Query, Source};
+use crate::engine::{self, Database, Engine, Query, QueryLogins, Source};
 use crate::table::matching::Mode;
 use crate::table::named::NamedQuery;
 use crate::table::select::{Projection, Select};
@@ -87,6 +87,7 @@ pub async fn table_export(
         object,
         engine,
         source: Source::Table(select),
+        is_callers_sql: false,
         projection: Projection { columns: None, limit: projection.limit.filter(|_| ranges.is_some()) },
         types,
         file,
@@ -115,6 +116,7 @@ fn query_export(
         object,
         engine,
         source: Source::Query(query),
+        is_callers_sql: false,
         projection,
         types,
         file,
@@ -136,29 +138,53 @@ pub struct QueryRequest {
 }
 
 impl QueryRequest {
-    pub fn bind(self) -> Result<Query, Problem> {
+    fn bind(self) -> Result<Query, Problem> {
         if self.sql.trim().is_empty() || self.sql.contains('\0') {
             return Err(Problem::new(Code::InvalidRequest, "`sql` is empty or holds a NUL", "Send a SELECT."));
         }
-        Ok(Query { sql: self.sql, params: param::from_json(&self.params.unwrap_or_default())? })
+        Ok(Query::new(self.sql, param::from_json(&self.params.unwrap_or_default())?))
     }
 }
 
-/// Only database permissions can hold T-SQL to reading, so without a query login it takes a whole `admin`.
-pub fn sql_engine<'a>(
+/// A caller's SQL, with the engine that holds it to the caller's grants.
+pub struct CallerSql<'a> {
+    pub database: &'a str,
+    pub engine: Arc<dyn Engine>,
+    pub query: Query,
+}
+
+pub fn caller_sql<'a>(
     app: &'a App,
     caller: &Caller,
+    request: QueryRequest,
     options: &mut Options,
-) -> Result<(&'a str, Arc<dyn Engine>), Problem> {
-    let (name, database) = database(app, caller, Scope::Query, options)?;
-    let own_login = || caller.may(Scope::Admin, Need::Everything(name)).then(|| database.engine.clone());
-    Ok((name, database.query_engine.clone().or_else(own_login).ok_or(auth::Error::NoQueryLogin)?))
+) -> Result<CallerSql<'a>, Problem> {
+    let (name, Database { engine, query_logins }) = database(app, caller, Scope::Query, options)?;
+    let has_every_table = caller.may(Scope::Query, Need::EveryTable(name));
+    let login = match query_logins {
+        None => engine,
+        // Only database permissions can hold T-SQL to reading, so without a query login it takes a whole `admin`.
+        Some(QueryLogins { general, by_role }) => {
+            let mut roles = caller.access.allowing(Scope::Query, Need::Database(name)).flat_map(|grant| &grant.role);
+            (general.as_ref().filter(|_| has_every_table))
+                .or_else(|| caller.may(Scope::Admin, Need::Everything(name)).then_some(engine))
+                .or_else(|| roles.find_map(|role| by_role.get(role)))
+                .ok_or(if has_every_table { auth::Error::NoQueryLogin } else { auth::Error::NoRoleLogin })?
+        }
+    };
+    let mut query = request.bind()?;
+    if query_logins.is_none() && !has_every_table {
+        let (access, database) = (caller.access.clone(), name.to_owned());
+        query.granted_tables =
+            Some(Arc::new(move |table| access.may(Scope::Query, Need::Table(&database, table, None))));
+    }
+    Ok(CallerSql { database: name, engine: login.clone(), query })
 }
 
 pub fn sql_export(app: &App, caller: &Caller, request: QueryRequest, mut options: Options) -> Result<Export, Problem> {
-    let (database, engine) = sql_engine(app, caller, &mut options)?;
-    let object = format!("sql {:016x}", XxHash3_64::oneshot(request.sql.as_bytes()));
-    query_export(database, object, engine, request.bind()?, options)
+    let CallerSql { database, engine, query } = caller_sql(app, caller, request, &mut options)?;
+    let object = format!("sql {:016x}", XxHash3_64::oneshot(query.sql.as_bytes()));
+    Ok(Export { is_callers_sql: true, ..query_export(database, object, engine, query, options)? })
 }
 
 pub fn may_run(caller: &Caller, name: &str, query: &NamedQuery) -> Result<(), auth::Error> {
@@ -180,7 +206,7 @@ pub fn named_export(app: &App, caller: &Caller, name: &str, mut options: Options
         database,
         format!("query {name}"),
         app.databases[database].engine.clone(),
-        Query { sql: named.sql.clone(), params },
+        Query::new(named.sql.clone(), params),
         options,
     )
 }

@@ -42,6 +42,8 @@ pub enum Code {
     ReplaceCascades,
     FileExists,
     JobCancelled,
+    JobFinished,
+    TableChanged,
     NoJobResult,
     CursorExpired,
     InvalidRange,
@@ -63,6 +65,7 @@ pub enum Code {
     DatabaseBusy,
     ServiceBusy,
     KeysUnavailable,
+    JobsUnavailable,
     TimedOut,
     SpoolFailed,
 }
@@ -80,9 +83,8 @@ impl Code {
             UnknownRoute | UnknownTable | UnknownQuery | UnknownJob | UnknownFile => StatusCode::NOT_FOUND,
             MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             ClientStalled => StatusCode::REQUEST_TIMEOUT,
-            TableExists | ConstraintViolated | ReplaceCascades | FileExists | JobCancelled | NoJobResult => {
-                StatusCode::CONFLICT
-            }
+            TableExists | ConstraintViolated | ReplaceCascades | FileExists | JobCancelled | JobFinished
+            | TableChanged | NoJobResult => StatusCode::CONFLICT,
             CursorExpired => StatusCode::GONE,
             InvalidRange => StatusCode::RANGE_NOT_SATISFIABLE,
             BodyTooLarge | FileTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -90,7 +92,9 @@ impl Code {
             IdempotencyKeyReused | ColumnMismatch | EmptyFile | InvalidValue => StatusCode::UNPROCESSABLE_ENTITY,
             InternalError | JobLost => StatusCode::INTERNAL_SERVER_ERROR,
             StoreFailed | DatabaseError | DatabaseConnectionLost | OutcomeUnknown => StatusCode::BAD_GATEWAY,
-            DatabaseUnavailable | DatabaseBusy | ServiceBusy | KeysUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            DatabaseUnavailable | DatabaseBusy | ServiceBusy | KeysUnavailable | JobsUnavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             TooManyTransfers => StatusCode::TOO_MANY_REQUESTS,
             TimedOut => StatusCode::GATEWAY_TIMEOUT,
             SpoolFailed => StatusCode::INSUFFICIENT_STORAGE,
@@ -142,6 +146,19 @@ impl Problem {
         self.0.code
     }
 
+    /// For a job's failure. A 503 asks the client to send the same request again, which would not help.
+    pub fn into_final(mut self) -> Self {
+        if self.status() == StatusCode::SERVICE_UNAVAILABLE {
+            self.0.status = StatusCode::BAD_GATEWAY.as_u16();
+            self.0.title = StatusCode::BAD_GATEWAY.canonical_reason().unwrap_or_default().to_owned();
+        }
+        self
+    }
+
+    fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.0.status).unwrap_or(self.0.code.status())
+    }
+
     pub fn into_json(self) -> serde_json::Value {
         serde_json::json!(self.0)
     }
@@ -181,7 +198,7 @@ pub fn explain(error: impl Into<Problem>) -> String {
 /// The body is written by [`render`], which knows the request id.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (self.0.code.status(), axum::Extension(self)).into_response()
+        (self.status(), axum::Extension(self)).into_response()
     }
 }
 
@@ -232,7 +249,7 @@ pub fn render(
         _ => None,
     };
     let (mut parts, _) = response.into_parts();
-    parts.status = problem.0.code.status();
+    parts.status = problem.status();
     parts.headers.remove(header::CONTENT_LENGTH);
     parts.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(MEDIA_TYPE));
     parts.headers.extend(extra.and_then(|(name, value)| Some((name, value.try_into().ok()?))));

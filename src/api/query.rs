@@ -5,7 +5,7 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 
 use super::extract::{self, DatabaseOption, Options};
-use super::plan::{self, QueryRequest};
+use super::plan::{self, CallerSql, QueryRequest};
 use super::problem::Problem;
 use super::respond::{self, File, MEDIA_TYPE, Schema};
 use super::{App, Shared};
@@ -53,10 +53,12 @@ pub async fn schema(
     mut options: Options,
     request: Request,
 ) -> Result<Json<Schema>, Problem> {
-    let ((_, engine), types) = (plan::sql_engine(&app, &caller, &mut options)?, options.take()?);
+    caller.require(Scope::Query)?;
+    let CallerSql { engine, query, .. } =
+        plan::caller_sql(&app, &caller, read_query(&app, request).await?, &mut options)?;
+    let types = options.take()?;
     options.finish()?;
 
-    let query = read_query(&app, request).await?.bind()?;
     let (_, presenters) = Export::layout(&engine.describe(&query).await?, &Projection::default(), &types)?;
     Ok(Json(Schema::new(presenters, engine.estimate(Source::Query(query)).await?)))
 }

@@ -5,19 +5,28 @@ use std::io::Read;
 use axum::extract::Request;
 
 use super::extract::Options;
-use super::job_request::{import_spec, run_import};
+use super::job_request::{Submission, run_import};
 use super::problem::Problem;
 use super::{App, plan, upload};
 use crate::auth::{Caller, Scope};
 use crate::format::Blob;
-use crate::jobs::{self, Record, Spec};
+use crate::jobs::{self, Attempt, Record, Spec, Started};
 use crate::table::TableName;
 use crate::transfer::{self, Import, Ticket};
 
-async fn start_upload(app: &App, spec: Spec, import: Import, blob: Blob, ticket: Ticket) -> Result<Record, Problem> {
-    let jobs = app.jobs.clone();
-    let run = |record, ticket| run_import(import, std::future::ready(Ok(vec![blob.into()])), jobs, record, ticket);
-    Ok(app.jobs.start(spec, std::future::ready(ticket), run).await?)
+async fn start_upload(
+    app: &App,
+    submission: Submission<'_>,
+    import: Import,
+    blob: Blob,
+    ticket: Ticket,
+) -> Result<Started, Problem> {
+    let spec = Spec { staged_in: import.staged_in(), ..submission.spec(&import.work(), vec![Scope::Write]) };
+    let run = |attempt: Attempt| async move {
+        let ticket = attempt.supervise(ticket);
+        run_import(import, std::future::ready(Ok(vec![blob.into()])), attempt, &ticket).await
+    };
+    Ok(app.jobs.start(spec, run).await?)
 }
 
 /// Loads a request's body once, however often it is sent. The load goes on if the client leaves.
@@ -30,11 +39,15 @@ pub async fn import_once(
     request: Request,
 ) -> Result<Record, Problem> {
     caller.require(Scope::Write)?;
-    let (uri, (id, earlier)) = (request.uri().to_string(), app.jobs.recall(caller, Some(key)).await?);
+    let uri = request.uri().to_string();
     // A repeat is not planned: the table that it would create is there by now.
-    let next = match earlier {
+    let next = match app.jobs.find_by_idempotency_key(caller, key).await? {
         Some(earlier) => Err(earlier),
-        None => Ok(plan::import(app, caller, table, options).await?),
+        None => match plan::import(app, caller, table, options).await {
+            Ok(import) => Ok(import),
+            // A twin under the same key may have just created it.
+            Err(problem) => Err(app.jobs.find_by_idempotency_key(caller, key).await?.ok_or(problem)?),
+        },
     };
     let repeat = |earlier: &Record| transfer::Work {
         kind: "repeat",
@@ -51,24 +64,28 @@ pub async fn import_once(
         .map_err(|_| transfer::Error::Stopped)?
         .map_err(transfer::Error::Spool)?;
     let fingerprint = jobs::hash(&[uri.as_bytes(), content.as_ref()]);
-    let record = match next {
+    let started = match next {
         Err(earlier) => {
             ticket.run(std::future::ready(Ok(()))).await?;
             drop(ticket);
-            earlier.same_request(&fingerprint)?
+            earlier.repeated_by(caller, &fingerprint)?.into()
         }
-        Ok(import) => start_upload(app, import_spec(&import, id, fingerprint), import, blob, ticket).await?,
+        Ok(import) => {
+            start_upload(app, Submission { caller, key: Some(key), fingerprint }, import, blob, ticket).await?
+        }
     };
-    Ok(app.jobs.wait(record).await?)
+    Ok(app.jobs.wait(started).await?)
 }
 
 /// Loads a request's body as a job, for the sake of its record. It is cancelled if the client leaves.
 pub async fn import_attended(app: &App, caller: &Caller, import: Import, request: Request) -> Result<Record, Problem> {
     let ticket = app.transfers.admit(caller, import.work()).await?;
-    let (blob, (id, _)) = (upload::receive(&app.transfers, request).await?, app.jobs.recall(caller, None).await?);
-    let started = start_upload(app, import_spec(&import, id.clone(), String::new()), import, blob, ticket).await?;
+    let blob = upload::receive(&app.transfers, request).await?;
+    let started =
+        start_upload(app, Submission { caller, key: None, fingerprint: String::new() }, import, blob, ticket).await?;
+    let id = started.record.id.clone();
     let ((is_over, left), jobs) = (tokio::sync::oneshot::channel::<()>(), app.jobs.clone());
-    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&id).await } else { Ok(()) } });
+    tokio::spawn(async move { if left.await.is_err() { jobs.cancel(&id).await.map(drop) } else { Ok(()) } });
     let record = app.jobs.wait(started).await?;
     let _ = is_over.send(());
     Ok(record)

@@ -82,6 +82,7 @@ struct Key {
 pub struct Issuer {
     /// What its tokens have as `iss`.
     pub names: Vec<String>,
+    pub is_entra: bool,
     audiences: Vec<String>,
     source: Source,
     algorithm: Option<Algorithm>,
@@ -115,7 +116,15 @@ fn trusted(url: &str) -> Result<String, String> {
 
 impl Issuer {
     fn with(names: Vec<String>, audiences: Vec<String>, source: Source, keys: Vec<Key>) -> Self {
-        Self { names, audiences, source, algorithm: None, keys: RwLock::new(keys), last_fetch: Arc::default() }
+        Self {
+            names,
+            is_entra: false,
+            audiences,
+            source,
+            algorithm: None,
+            keys: RwLock::new(keys),
+            last_fetch: Arc::default(),
+        }
     }
 
     pub fn own(own: &Own, secret: &[u8]) -> Result<Self, String> {
@@ -155,7 +164,8 @@ impl Issuer {
         };
         let names = vec![settings.url("v2.0"), format!("https://sts.windows.net/{tenant}/")];
         let source = Source::Discovery(trusted(&settings.url("v2.0/.well-known/openid-configuration"))?);
-        Ok(Self::with(names, settings.audience.list().into_iter().flat_map(both).collect(), source, Vec::new()))
+        let audiences = settings.audience.list().into_iter().flat_map(both).collect();
+        Ok(Self { is_entra: true, ..Self::with(names, audiences, source, Vec::new()) })
     }
 
     pub async fn verify(self: &Arc<Self>, token: &str) -> Result<(), Error> {

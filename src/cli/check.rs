@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::api::{App, explain};
+use crate::auth::{Need, Role};
 use crate::config::Config;
 use crate::engine::{Context, Database, Engine, Query, Source};
 use crate::store;
@@ -47,28 +48,45 @@ pub fn run(config: &Config, app: App) -> Result<()> {
                 listed.map_err(|error| format!("{}. Check its entry under [stores].", store::Error::from(error))),
             );
         }
-        let probe = async {
-            let place = app.jobs.home()?.join("probe")?;
-            place.write("", true).await.and(place.delete().await).map(|()| "their store can be written".to_owned())
+        let probe = async { takes_conditional_writes(app.jobs.home()?.join("probe")?).await };
+        let outcome = match probe.await {
+            Ok(true) => Ok("their store can be written".to_owned()),
+            Ok(false) => Err("their store ignores the conditions of writes. Name another under [jobs].".to_owned()),
+            Err(error) => Err(format!("{error}. Name a writable store under [jobs].")),
         };
-        findings.note("jobs", probe.await.map_err(|error| format!("{error}. Name a writable store under [jobs].")));
-        for (name, Database { engine, query_engine }) in &app.databases {
+        findings.note("jobs", outcome);
+        for (name, Database { engine, query_logins }) in &app.databases {
             findings.note(&format!("database {name}"), login(&**engine).await);
-            let boundary = match query_engine {
-                Some(engine) => query_login(&**engine).await,
-                None => Ok("there is none, so only admin may send SQL".to_owned()),
+            let general = match query_logins.as_ref().map(|logins| &logins.general) {
+                Some(Some(engine)) => query_login(&**engine).await,
+                Some(None) => Ok("there is none, so only admin may send SQL".to_owned()),
+                None => Ok("none is needed, since parqway checks each table that SQL names".to_owned()),
             };
-            findings.note(&format!("database {name}, query login"), boundary);
+            findings.note(&format!("database {name}, query login"), general);
+            for (role, engine) in query_logins.iter().flat_map(|logins| &logins.by_role) {
+                let outcome = role_login(&**engine, name, &app.keys.policy.roles[role]).await;
+                findings.note(&format!("database {name}, query login of role {role}"), outcome);
+            }
         }
     });
     ensure!(findings.faults == 0, "{} of the checks failed", findings.faults);
     Ok(())
 }
 
+/// Jobs are safe only if a write that expects an earlier version of a file, or none, is refused.
+async fn takes_conditional_writes(probe: store::Place) -> Result<bool, store::Error> {
+    probe.write("first").await?;
+    let first = probe.read_versioned().await?.map(|(_, version)| version);
+    let is_kept = probe.write_if("second".into(), first.clone()).await?.is_some()
+        && probe.write_if("stale".into(), first).await?.is_none()
+        && probe.write_if("new".into(), None).await?.is_none();
+    probe.delete().await.map(|()| is_kept)
+}
+
 /// Uses both lanes.
 async fn login(engine: &dyn Engine) -> Result<String, String> {
     let tables = engine.tables().await.map_err(explain)?.len();
-    let probe = Source::Query(Query { sql: "SELECT 1".to_owned(), params: Vec::new() });
+    let probe = Source::Query(Query::new("SELECT 1".to_owned(), Vec::new()));
     let isolation =
         engine.scan(probe, InvalidText::Error, &Context::default()).await.map_err(explain)?.isolation.name();
     let advice = if tables == 0 { " (on SQL Server, GRANT SELECT makes one visible)" } else { "" };
@@ -82,5 +100,16 @@ async fn query_login(engine: &dyn Engine) -> Result<String, String> {
             "it can write to {object}, and so can any token with the query scope. Use a login that holds only SELECT."
         )),
         None => Ok(seen),
+    }
+}
+
+async fn role_login(engine: &dyn Engine, database: &str, role: &Role) -> Result<String, String> {
+    let summary = query_login(engine).await?;
+    let tables = engine.tables().await.map_err(explain)?;
+    match tables.iter().find(|table| !role.limits.reaches(Need::Table(database, &table.name, None))) {
+        Some(table) => {
+            Err(format!("it sees {}, which the role does not list. Revoke its permissions on that.", table.name))
+        }
+        None => Ok(summary),
     }
 }

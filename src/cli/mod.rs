@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::{Parser, Subcommand};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, filter};
@@ -85,6 +85,13 @@ fn run(cli: Cli) -> Result<()> {
         Command::Demo => demo::run(&config),
         Command::Check => check::run(&config, app()?),
         Command::Token { scope, role, ttl, subject } => {
+            if let Some(name) = role.iter().find(|name| !config.roles.contains_key(*name)) {
+                let known: Vec<_> = config.roles.keys().map(String::as_str).collect();
+                bail!(
+                    "there is no role `{name}`. --config names the file with the roles, which are [{}]",
+                    known.join(", ")
+                );
+            }
             let own = config.own_tokens()?.context("signing a token needs PARQWAY_JWT_SECRET")?;
             println!("{}", own.sign(&subject, &scope, &role, ttl).map_err(|error| anyhow!(error))?);
             Ok(())

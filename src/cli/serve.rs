@@ -23,7 +23,9 @@ pub fn assemble(
     databases: BTreeMap<String, engine::Settings>,
     home: &Path,
 ) -> Result<App> {
-    for (role, names) in auth.roles.iter().filter_map(|(name, role)| Some((name, role.databases.as_ref()?))) {
+    for (role, names) in
+        auth.policy.roles.iter().filter_map(|(name, role)| Some((name, role.limits.databases.as_ref()?)))
+    {
         if let Some(name) = names.iter().find(|name| !databases.contains_key(*name)) {
             bail!("role `{role}`: there is no database `{name}`");
         }

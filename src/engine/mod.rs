@@ -1,5 +1,7 @@
 //! The databases, behind one small trait.
 
+mod database;
+mod error;
 #[cfg(feature = "lake")]
 mod lake;
 mod links;
@@ -14,13 +16,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
-use crate::store;
 use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::Select;
-use crate::table::{Batch, Column, Link, Table, TableName, ValueError};
+use crate::table::{Batch, Column, Link, Table, TableName};
+pub use database::{Database, QueryLogins};
+pub use error::Error;
 use links::{ancestors, links};
-pub use rows::Rows;
+pub use rows::{PendingCommit, Rows};
 pub use settings::{LakeSettings, NamedTable, Settings, SqlSettings};
 pub use tally::{Scanned, Tally};
 
@@ -70,6 +73,11 @@ pub trait Engine: Send + Sync {
     /// The oldest and the newest version that change tracking has for a table, if it tracks it.
     async fn tracked_versions(&self, _: &TableName) -> Result<Option<(i64, i64)>, Error> {
         Ok(None)
+    }
+
+    /// Whether row-level security hides some of a table's rows. Fails if the login cannot tell.
+    async fn has_row_security(&self, _: &TableName) -> Result<bool, Error> {
+        Ok(false)
     }
 
     /// Something that the login could change, if there is any.
@@ -165,6 +173,9 @@ pub struct Upserted {
 pub trait Transaction: Send {
     fn create(&mut self, table: &Table) -> Result<(), Error>;
 
+    /// Waits for other loads that decide what to write by what the table holds, and makes later ones wait.
+    fn take_turn(&mut self, table: &Table) -> Result<(), Error>;
+
     fn clear(&mut self, table: &Table) -> Result<(), Error>;
 
     fn insert(&mut self, load: &Load, batches: Batches) -> Result<(), Error>;
@@ -177,6 +188,10 @@ pub trait Transaction: Send {
     /// The greatest value of a `bigint` key, or 0. No other transaction can add a greater one.
     fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error>;
 
+    /// Fails if the table is no longer as it was looked up, or if it was emptied and a foreign key to it cascades.
+    /// This comes after the writes, whose locks keep the definition as it was when they ran.
+    fn verify(&mut self, table: &Table, is_cleared: bool) -> Result<(), Error>;
+
     fn commit(self: Box<Self>) -> Result<(), Error>;
 }
 
@@ -188,130 +203,25 @@ pub struct Listed {
 }
 
 /// SQL that a caller wrote. It is never spliced into other SQL.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Query {
     pub sql: String,
     /// Names are letters, digits and underscores, without the `@`.
     pub params: Vec<(String, Param)>,
+    /// The tables that it may name, unless it may name any. Only for an engine that checks them.
+    pub granted_tables: Option<TableFilter>,
 }
 
-#[derive(Debug, Clone)]
+pub type TableFilter = Arc<dyn Fn(&TableName) -> bool + Send + Sync>;
+
+impl Query {
+    pub fn new(sql: String, params: Vec<(String, Param)>) -> Self {
+        Self { sql, params, granted_tables: None }
+    }
+}
+
+#[derive(Clone)]
 pub enum Source {
     Table(Select),
     Query(Query),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot connect to the database: {cause}")]
-    Connect { cause: String, hint: &'static str },
-    /// The server says to try again, as Azure SQL does while it moves a database.
-    #[error("the database is not available: {0}")]
-    Transient(String),
-    #[error("the database cannot give a snapshot: {0}")]
-    NoSnapshot(String),
-    #[error("the database is busy: {0}")]
-    Busy(String),
-    #[error("the connection to the database broke: {0}")]
-    Lost(String),
-    #[error("the database failed: {0}")]
-    Failed(String),
-    #[error("there is no table or view {0}")]
-    UnknownTable(TableName),
-    #[error("the database denied permission: {0}")]
-    Denied(String),
-    #[error("the database login lacks the {permission} permission on {object}")]
-    Lacks { permission: &'static str, object: String, grant: String },
-    #[error("{0} exists already")]
-    Exists(TableName),
-    #[error("the rows break a rule of the table: {0}")]
-    Constraint(String),
-    #[error("row {second} has the same key as row {first}")]
-    RepeatedKey { keys: Vec<String>, first: u64, second: u64 },
-    #[error("emptying {table} would also change {other}, whose foreign key cascades")]
-    Cascades { table: TableName, other: String },
-    #[error("the commit was sent, but its answer was lost, so the rows may or may not be there: {0}")]
-    OutcomeUnknown(String),
-    #[error("the changes since the cursor are no longer kept")]
-    CursorExpired,
-    #[error("the work was cancelled")]
-    Cancelled,
-    #[error("the database refused the statement: {0}")]
-    Refused(String),
-    #[error("the SQL returned no result")]
-    NoResult,
-    #[error("the SQL returned a second result, and a file holds one")]
-    SecondResult,
-    #[error("a lake can only be read")]
-    #[cfg(feature = "lake")]
-    ReadOnly,
-    #[error("the query needs more memory or disk than it may have: {0}")]
-    #[cfg(feature = "lake")]
-    TooLarge(String),
-    /// Of one of a lake's files, or of its table.
-    #[error("{0}: {1}")]
-    #[cfg(feature = "lake")]
-    File(String, Box<crate::format::Error>),
-    #[error(transparent)]
-    Store(#[from] store::Error),
-    #[error(transparent)]
-    Value(#[from] ValueError),
-    #[error("{0}")]
-    Internal(String),
-}
-
-impl Error {
-    /// Whether it tells nothing but that the database cannot be reached.
-    pub fn is_outage(&self) -> bool {
-        matches!(self, Self::Connect { .. } | Self::Transient(_) | Self::Lost(_))
-    }
-}
-
-impl From<arrow::error::ArrowError> for Error {
-    fn from(error: arrow::error::ArrowError) -> Self {
-        Self::Internal(error.to_string())
-    }
-}
-
-/// One database, with the login that callers' own SQL runs under.
-#[derive(Clone)]
-pub struct Database {
-    pub engine: Arc<dyn Engine>,
-    /// `None` where that SQL would have all the rights of the service's own login.
-    pub query_engine: Option<Arc<dyn Engine>>,
-}
-
-impl Database {
-    /// Checks the settings. SQL Server is not contacted until a request needs it.
-    pub fn open(settings: Settings) -> Result<Self, String> {
-        let settings = match settings {
-            Settings::Sql(settings) => settings,
-            #[cfg(feature = "lake")]
-            Settings::Lake(settings) => {
-                let engine = Arc::new(lake::Lake::new(settings)?);
-                return Ok(Self { engine: engine.clone(), query_engine: Some(engine) });
-            }
-            #[cfg(not(feature = "lake"))]
-            Settings::Lake(_) => return Err("this build has no lake. Build it with `--features lake`".to_owned()),
-        };
-        if let Some(path) = settings.url.strip_prefix("sqlite:") {
-            if settings.query_url.is_some() {
-                return Err("SQLite takes no query login: callers' SQL opens the file read-only".to_owned());
-            }
-            let engine = Arc::new(
-                sqlite::Sqlite::open(path.as_ref(), settings.lock_wait).map_err(|error| format!("{path}: {error}"))?,
-            );
-            return Ok(Self { engine: engine.clone(), query_engine: Some(engine) });
-        }
-        let open = |url: &str| Ok::<Arc<dyn Engine>, String>(Arc::new(mssql::Mssql::new(url.parse()?, &settings)?));
-        Ok(Self {
-            engine: open(&settings.url)?,
-            query_engine: settings
-                .query_url
-                .as_deref()
-                .map(open)
-                .transpose()
-                .map_err(|error| format!("query login: {error}"))?,
-        })
-    }
 }

@@ -1,6 +1,6 @@
 //! The hand-over of batches from the thread that reads a database to whoever asked.
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::{Error, Isolation};
 use crate::table::{Batch, Column};
@@ -16,6 +16,7 @@ enum Event {
 pub struct Rows {
     pub columns: Vec<Column>,
     pub isolation: Isolation,
+    pub pending_commit: PendingCommit,
     events: mpsc::Receiver<Result<Event, Error>>,
 }
 
@@ -30,7 +31,9 @@ impl Rows {
         let (sender, mut events) = mpsc::channel(2);
         launch(Feed(sender));
         match events.recv().await.ok_or_else(stopped)?? {
-            Event::Columns(columns) => Ok(Self { columns, isolation, events }),
+            Event::Columns(columns) => {
+                Ok(Self { columns, isolation, pending_commit: PendingCommit::default(), events })
+            }
             _ => Err(stopped()),
         }
     }
@@ -41,6 +44,40 @@ impl Rows {
             Event::End => Ok(None),
             Event::Columns(_) => Err(stopped()),
         }
+    }
+}
+
+/// Where the reader sends the outcome of its commit.
+type CommitReply = oneshot::Sender<Result<(), Error>>;
+
+/// The transaction in which a query ran, if it ran in one. Dropping it rolls back whatever the query changed.
+#[derive(Default)]
+pub struct PendingCommit(Option<oneshot::Sender<CommitReply>>);
+
+impl PendingCommit {
+    /// Also returns the reader's end, which fails if no commit is wanted.
+    pub(super) fn new() -> (Self, oneshot::Receiver<CommitReply>) {
+        let (sender, receiver) = oneshot::channel();
+        (Self(Some(sender)), receiver)
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Commits once the rows have been stored. Whatever fails here, the job as a whole has then taken effect in part.
+    pub async fn commit_after_output(self) -> Result<(), Error> {
+        self.commit()
+            .await
+            .map_err(|error| Error::OutcomeUnknown(format!("the rows are stored, but as for the SQL, {error}")))
+    }
+
+    /// The result must have been read to its end.
+    pub async fn commit(self) -> Result<(), Error> {
+        let Some(request) = self.0 else { return Ok(()) };
+        let (reply, outcome) = oneshot::channel();
+        request.send(reply).map_err(|_| stopped())?;
+        outcome.await.map_err(|_| Error::OutcomeUnknown("the connection's thread stopped".to_owned()))?
     }
 }
 

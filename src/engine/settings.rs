@@ -19,6 +19,8 @@ pub enum Settings {
 pub struct SqlSettings {
     pub url: String,
     pub query_url: Option<String>,
+    /// By role.
+    pub role_query_urls: BTreeMap<String, String>,
     pub max_connections: usize,
     pub lock_wait: Duration,
 }

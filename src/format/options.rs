@@ -65,6 +65,38 @@ impl Format {
         ["parquet", "csv", "jsonl", "arrows"][self as usize]
     }
 
+    /// The format that a file's name calls for, given the one that the caller has asked for, if any.
+    /// A folder's name may have any other ending.
+    pub fn for_name(name: &str, asked: Option<Self>, is_folder: bool) -> Result<Option<Self>, Error> {
+        const FOREIGN: [&str; 17] = [
+            "7z", "avro", "br", "bz2", "gz", "gzip", "lz4", "ods", "orc", "tar", "tsv", "xls", "xlsx", "xml", "xz",
+            "zip", "zst",
+        ];
+        let extension = name.rsplit_once('.').map_or_default(|(_, extension)| extension.to_ascii_lowercase());
+        let named = match extension.as_str() {
+            "pq" | "parq" => Some(Self::Parquet),
+            "ndjson" => Some(Self::Jsonl),
+            _ => Self::ALL.into_iter().find(|format| format.extension() == extension),
+        };
+        let refuse = |detail: String| {
+            Err(Error::option(
+                detail,
+                "End the path in .parquet, .csv, .jsonl or .arrows. With another ending, such as .dat, give `format`.",
+            ))
+        };
+        match (named, asked) {
+            (Some(named), Some(asked)) if named != asked => {
+                refuse(format!("`{name}` is not a name for a file of that `format`"))
+            }
+            (Some(_), _) => Ok(named),
+            _ if FOREIGN.contains(&extension.as_str()) => refuse(format!("parqway does not write .{extension} files")),
+            (None, None) if !is_folder && name.split('.').skip(1).any(|part| part.starts_with(char::is_alphabetic)) => {
+                refuse(format!("the ending of `{name}` does not say which format to write"))
+            }
+            (None, _) => Ok(asked),
+        }
+    }
+
     pub fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Jsonl)
     }

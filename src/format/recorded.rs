@@ -43,5 +43,5 @@ pub fn write_columns<'a>(presenters: impl IntoIterator<Item = &'a Presenter>) ->
 }
 
 pub fn read_columns(json: Option<&str>) -> Result<Vec<Declared>, Error> {
-    Ok(read(COLUMNS_KEY, json)?.map_or(Vec::new(), |Columns { columns }| columns))
+    Ok(read(COLUMNS_KEY, json)?.map_or_default(|Columns { columns }| columns))
 }

@@ -1,22 +1,37 @@
 //! Transfers that outlive a request. All that is known of one is in a store, so any replica can answer for it.
+//!
+//! `state.rs` has the state machine, `claims.rs` keeps two jobs from one key or path, and `simulation/` tests both.
 
+mod claims;
 mod record;
+mod records;
 mod run;
+mod settle;
+#[cfg(test)]
+mod simulation;
+mod start;
+mod state;
 mod sweep;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use futures_util::{StreamExt, TryStreamExt};
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
+use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 use crate::auth::Caller;
 use crate::store::{self, Place, RESERVED, Store};
-pub use record::{Outcome, Record, State, Target};
-pub use run::{Failure, Spec};
+use crate::transfer;
+pub use record::{Outcome, Record, Target};
+pub use run::Attempt;
+pub use start::{Failure, Spec, Started};
+use state::Event;
+pub use state::State;
 
 /// How many may be queued or running on one replica.
 const MAX_JOBS: usize = 1000;
@@ -50,8 +65,17 @@ impl Default for Settings {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(transparent)]
+    /// Of the store that holds the jobs.
+    #[error("the jobs cannot be read or recorded, since {0}")]
     Store(#[from] store::Error),
+    #[error("the jobs' store did not take a change in time")]
+    Contended,
+    #[error(transparent)]
+    Refused(Box<transfer::Error>),
+    #[error("the job is over, so there is nothing to cancel")]
+    Finished,
+    #[error("the Idempotency-Key was used by a token with grants that this one lacks")]
+    KeyOfWiderToken,
     #[error("there is no such job")]
     Unknown,
     #[error("the Idempotency-Key was used for another request")]
@@ -69,6 +93,28 @@ pub struct Jobs {
     folder: std::path::PathBuf,
     local: OnceLock<Store>,
     pub running: TaskTracker,
+    environment: Box<dyn Environment>,
+}
+
+/// The clock and the randomness, which a simulation replaces so that a seed decides a whole run.
+trait Environment: Send + Sync {
+    fn now(&self) -> DateTime<Utc>;
+
+    fn random_bytes(&self) -> [u8; 32];
+}
+
+struct System;
+
+impl Environment for System {
+    fn now(&self) -> DateTime<Utc> {
+        Utc::now()
+    }
+
+    fn random_bytes(&self) -> [u8; 32] {
+        let mut bytes = [0; 32];
+        getrandom::fill(&mut bytes).expect("the system has random bytes");
+        bytes
+    }
 }
 
 pub fn hash(parts: &[&[u8]]) -> String {
@@ -76,19 +122,9 @@ pub fn hash(parts: &[&[u8]]) -> String {
     hex::encode(digest(&SHA256, &digests))
 }
 
-fn random_hex() -> String {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).expect("the system has random bytes");
-    hex::encode(bytes)
-}
-
 /// A job's id is this, and then 32 more digits.
 fn owner(caller: &Caller) -> String {
-    hash(&[caller.standing.as_bytes()])[..24].to_owned()
-}
-
-pub fn is_owner(caller: &Caller, id: &str) -> bool {
-    id.starts_with(&owner(caller))
+    hash(&[caller.permission_fingerprint().as_bytes()])[..24].to_owned()
 }
 
 impl Jobs {
@@ -100,7 +136,26 @@ impl Jobs {
         if let Some(name) = settings.store.as_ref().filter(|name| !stores.contains_key(*name)) {
             return Err(format!("[jobs]: there is no store `{name}`"));
         }
-        Ok(Arc::new(Self { settings, stores, folder, local: OnceLock::new(), running: TaskTracker::new() }))
+        Ok(Arc::new(Self {
+            settings,
+            stores,
+            folder,
+            local: OnceLock::new(),
+            running: TaskTracker::new(),
+            environment: Box::new(System),
+        }))
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.environment.now()
+    }
+
+    fn random_hex(&self) -> String {
+        hex::encode(self.environment.random_bytes())
+    }
+
+    pub fn age(&self, record: &Record) -> Duration {
+        record.age(self.now())
     }
 
     pub fn home(&self) -> Result<Place, store::Error> {
@@ -114,14 +169,14 @@ impl Jobs {
                 let made = private.recursive(true).create(&self.folder).map_err(anyhow::Error::from);
                 let local = made.and_then(|()| Store::open("jobs", &store::Settings::Folder(self.folder.clone())));
                 let local =
-                    local.map_err(|error| store::Error::Failed(format!("{}: {error}", self.folder.display())))?;
+                    local.map_err(|error| store::Error::Failed(format!("its folder cannot be made: {error}")))?;
                 self.local.get_or_init(|| local)
             }
         };
         Ok(Place { store: store.clone(), path: RESERVED.into() })
     }
 
-    /// Where a job's record, cancellation or result is.
+    /// Where a job's record, result or stored commit is.
     fn place(&self, kind: &str, id: &str) -> Result<Place, store::Error> {
         self.home()?.join(&format!("{kind}/{}/{}", &id[..24], &id[24..]))
     }
@@ -136,36 +191,29 @@ impl Jobs {
         }
     }
 
-    async fn save(&self, record: &mut Record, overwrite: bool) -> Result<(), store::Error> {
-        record.updated = chrono::Utc::now();
-        self.place("records", &record.id)?.write(serde_json::json!(record).to_string(), overwrite).await.map(drop)
-    }
-
-    /// The record as it stands, expired or not.
-    async fn load(&self, id: &str) -> Result<Option<Record>, store::Error> {
-        if id.len() != 56 || !id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
-            return Ok(None);
-        }
-        let Some(bytes) = self.place("records", id)?.read().await? else { return Ok(None) };
-        let mut record: Record =
-            serde_json::from_slice(&bytes).map_err(|error| store::Error::Failed(format!("a job's record: {error}")))?;
-        if record.version != 1 {
-            return Err(store::Error::Failed("a job's record is from a later parqway".to_owned()));
-        }
-        record.state = match record.state {
-            State::Queued | State::Running if record.age() > self.settings.lease => State::Lost,
-            State::Committing if record.age() > self.settings.lease => State::Unknown,
-            state => state,
-        };
-        Ok(Some(record))
-    }
-
     fn is_expired(&self, record: &Record) -> bool {
-        record.state.is_over() && record.age() > self.settings.keep
+        record.state.is_over() && self.age(record) > self.settings.keep
     }
 
+    fn is_kept(&self, record: &Record) -> bool {
+        !record.is_forgotten && !self.is_expired(record)
+    }
+
+    async fn find(&self, id: &str) -> Result<Option<records::Versioned>, Error> {
+        Ok(self.observe(id).await?.filter(|known| known.record.state != State::Starting && self.is_kept(&known.record)))
+    }
+
+    /// Any caller's job.
     pub async fn get(&self, id: &str) -> Result<Record, Error> {
-        self.load(id).await?.filter(|record| !self.is_expired(record)).ok_or(Error::Unknown)
+        self.find(id).await?.map(|known| known.record).ok_or(Error::Unknown)
+    }
+
+    /// One of this caller's jobs.
+    pub async fn get_own(&self, caller: &Caller, id: &str) -> Result<Record, Error> {
+        if !id.starts_with(&owner(caller)) {
+            return Err(Error::Unknown);
+        }
+        Some(self.get(id).await?).filter(|record| record.is_granted_to(caller)).ok_or(Error::Unknown)
     }
 
     /// The caller's newest jobs.
@@ -173,60 +221,50 @@ impl Jobs {
         let owner = owner(caller);
         let mut files = self.home()?.join(&format!("records/{owner}"))?.list().await?;
         files.sort_by_key(|file| std::cmp::Reverse(file.last_modified));
-        let ids: Vec<_> = files
-            .iter()
-            .take(most)
-            .map(|file| format!("{owner}{}", file.location.filename().unwrap_or_default()))
-            .collect();
-        let records: Vec<_> = futures_util::stream::iter(ids)
-            .map(|id| async move { self.load(&id).await })
-            .buffered(16)
-            .try_collect()
-            .await?;
-        let mut records: Vec<_> = records.into_iter().flatten().filter(|record| !self.is_expired(record)).collect();
+        let ids: Vec<_> =
+            files.iter().map(|file| format!("{owner}{}", file.location.filename().unwrap_or_default())).collect();
+        let found = futures_util::stream::iter(ids).map(|id| async move { self.find(&id).await }).buffered(16);
+        let shown = found.try_filter_map(|known| {
+            std::future::ready(Ok(known.map(|known| known.record).filter(|record| record.is_granted_to(caller))))
+        });
+        let mut records: Vec<_> = shown.take(most).try_collect().await?;
         records.sort_by_key(|record| std::cmp::Reverse(record.created));
         Ok(records)
     }
 
-    /// The id for a request, and the job that has it already, if any. Under one key, each try that is
-    /// known to have changed nothing is followed by another.
-    pub async fn recall(&self, caller: &Caller, key: Option<&[u8]>) -> Result<(String, Option<Record>), Error> {
-        let Some(key) = key else { return Ok((owner(caller) + &random_hex()[..32], None)) };
-        let mut attempt = 0_u32;
-        loop {
-            let id = format!("{}{}{attempt:08x}", owner(caller), &hash(&[key])[..24]);
-            match self.load(&id).await? {
-                Some(record) if record.state.changed_nothing() || self.is_expired(&record) => attempt += 1,
-                record => return Ok((id, record)),
+    /// Asks whichever replica runs the job to stop it. Unless it is committing already, it then never commits.
+    pub async fn cancel(&self, id: &str) -> Result<Record, Error> {
+        let mut known = self.find(id).await?.ok_or(Error::Unknown)?;
+        self.apply(&mut known, &Event::CancelRequested).await?;
+        if known.record.state.is_over() { Err(Error::Finished) } else { Ok(known.record) }
+    }
+
+    /// Forgets a job that is over, with its result and its idempotency key. What it wrote to a named store stays.
+    pub async fn forget(&self, id: &str) -> Result<(), Error> {
+        let mut known = self.find(id).await?.ok_or(Error::Unknown)?;
+        self.apply(&mut known, &Event::Forgotten).await?;
+        if known.record.is_forgotten {
+            self.delete_result(&known.record).await?;
+        }
+        Ok(())
+    }
+
+    /// The job once it is over, wherever it runs.
+    pub async fn wait(&self, Started { mut record, ended }: Started) -> Result<Record, Error> {
+        if let Some(ended) = ended
+            && let Ok(record) = ended.await
+        {
+            return Ok(record);
+        }
+        let (mut pause, mut last_read) = (Duration::from_millis(5), Instant::now());
+        while !record.state.is_over() {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 5 / 4).min(Duration::from_secs(1));
+            match self.get(&record.id).await {
+                Err(Error::Store(_) | Error::Contended) if last_read.elapsed() < self.settings.lease => {}
+                polled => (record, last_read) = (polled?, Instant::now()),
             }
         }
-    }
-
-    /// Asks whichever replica runs the job to stop it.
-    pub async fn cancel(&self, id: &str) -> Result<(), Error> {
-        Ok(self.place("cancelled", id)?.write("", true).await.map(drop)?)
-    }
-
-    /// Forgets a job that is over. What it wrote to a named store stays.
-    pub async fn remove(&self, record: &Record) -> Result<(), Error> {
-        self.clean_up(record).await?;
-        for kind in ["results", "cancelled"] {
-            self.place(kind, &record.id)?.delete().await?;
-        }
-        // A later try under the same key is found by way of this one.
-        let (key, attempt) = record.id.split_at(48);
-        let next = format!("{key}{:08x}", u32::from_str_radix(attempt, 16).unwrap_or_default().wrapping_add(1));
-        if self.place("records", &next)?.head().await?.is_none() {
-            self.place("records", &record.id)?.delete().await?;
-        }
-        Ok(())
-    }
-
-    /// Deletes the files of a folder that was not finished.
-    async fn clean_up(&self, record: &Record) -> Result<(), store::Error> {
-        if record.state.changed_nothing() && record.target.as_ref().is_some_and(|target| target.is_folder) {
-            self.result_place(record)?.clear(|path| store::manifest::is_part_of(&record.tag(), path)).await?;
-        }
-        Ok(())
+        Ok(record)
     }
 }

@@ -6,39 +6,16 @@ use chrono::{DateTime, Utc};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
+use super::{Error, State};
+use crate::auth::{Caller, Grant};
 use crate::engine::Scanned;
 use crate::format::Format;
 use crate::store::manifest::Stored;
 use crate::transfer::Report;
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-#[schema(as = JobState)]
-pub enum State {
-    Queued,
-    Running,
-    /// Its work is being made to last, and can no longer be cancelled.
-    Committing,
-    Done,
-    Failed,
-    Cancelled,
-    /// Its replica fell silent before it committed.
-    Lost,
-    /// It is not known whether its commit took effect.
-    Unknown,
-}
-
-impl State {
-    pub fn is_over(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running | Self::Committing)
-    }
-
-    pub fn changed_nothing(self) -> bool {
-        matches!(self, Self::Failed | Self::Cancelled | Self::Lost)
-    }
-}
+/// Version 1 lacks the members that have a default here.
+pub const VERSION: u32 = 2;
 
 /// Where an export was asked to go.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -58,35 +35,77 @@ pub struct Outcome {
     pub import: Option<Report>,
 }
 
+/// How far its transfer has come.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+pub struct Counts {
+    pub rows: u64,
+    pub bytes: u64,
+    pub expected_rows: Option<u64>,
+    pub isolation: Option<String>,
+    pub scan: Option<Scanned>,
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Record {
     pub version: u32,
+    /// Counts its changes, so that no two of them have the same content.
+    #[serde(default)]
+    pub revision: u64,
     pub id: String,
     pub kind: String,
     pub object: String,
     pub target: Option<Target>,
     /// The database in which it may have left a staging table.
     pub staged_in: Option<String>,
+    /// A hash of its caller and its idempotency key.
+    pub key: Option<String>,
     /// A hash of the request.
     pub fingerprint: String,
+    /// Those of its caller's grants that it may have used.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
     /// Signs this job's links, and nothing else.
     pub secret: String,
     pub state: State,
+    #[serde(default)]
+    pub is_cancel_requested: bool,
+    /// Whether all that is left to do for its commit lies in the jobs' store.
+    #[serde(default)]
+    pub has_stored_commit: bool,
+    /// It ended before it was accepted, so it has written nothing and nobody was told of it.
+    #[serde(default)]
+    pub is_withdrawn: bool,
+    /// No request finds it any more. The record stays until nothing that the job wrote can still appear.
+    #[serde(default)]
+    pub is_forgotten: bool,
+    #[serde(default)]
+    pub is_swept: bool,
     pub created: DateTime<Utc>,
     /// Its replica's last sign of life, and so also when it ended.
     pub updated: DateTime<Utc>,
-    pub rows: u64,
-    pub bytes: u64,
-    pub expected_rows: Option<u64>,
-    pub isolation: Option<String>,
-    pub scan: Option<Scanned>,
+    #[serde(flatten)]
+    pub counts: Counts,
     pub outcome: Outcome,
     pub problem: Option<Value>,
 }
 
 impl Record {
-    pub fn age(&self) -> Duration {
-        (Utc::now() - self.updated).to_std().unwrap_or_default()
+    pub fn age(&self, now: DateTime<Utc>) -> Duration {
+        (now - self.updated).to_std().unwrap_or_default()
+    }
+
+    /// Whether the caller is still granted all that the job may have read or written.
+    pub fn is_granted_to(&self, caller: &Caller) -> bool {
+        !caller.access.grants().is_empty() && caller.access.covers(&self.grants)
+    }
+
+    /// The job, for a request that came with its idempotency key.
+    pub fn repeated_by(self, caller: &Caller, fingerprint: &str) -> Result<Self, Error> {
+        match (self.fingerprint == fingerprint, self.is_granted_to(caller)) {
+            (false, _) => Err(Error::KeyReused),
+            (true, false) => Err(Error::KeyOfWiderToken),
+            (true, true) => Ok(self),
+        }
     }
 
     /// What its files in a folder have in their names.

@@ -1,214 +1,192 @@
-//! Runs a job, and keeps its record alive while it does.
+//! Runs a job's transfer, keeps its lease, and records how it ended.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use tracing::Instrument;
 
-use super::{Error, Jobs, MAX_JOBS, Outcome, Record, State, Target, hash, random_hex};
+use super::record::Counts;
+use super::records::Versioned;
+use super::{Error, Event, Failure, Jobs, Outcome, Record, State};
 use crate::store::{self, Place};
-use crate::transfer::{Progress, Ticket, Work};
+use crate::transfer::{CommitGate, CommitRequest, Progress, Ticket};
 
-pub struct Spec {
-    pub id: String,
-    pub fingerprint: String,
-    pub work: Work,
-    pub target: Option<Target>,
-    pub staged_in: Option<String>,
+/// For how many leases a replica goes on trying to record a job's end.
+const LEASES_TO_RECORD_END: u32 = 10;
+
+/// What a job's transfer is given.
+pub struct Attempt {
+    /// For the names of its files.
+    pub tag: String,
+    /// Where its file or folder goes. The job waits for the writes to this place before it cleans up.
+    pub place: Result<Place, store::Error>,
+    pub(super) gate: CommitGate,
+    pub(super) progress: Arc<OnceLock<Arc<Progress>>>,
 }
 
-pub struct Failure {
-    /// As a client gets it.
-    pub problem: Value,
-    pub is_outcome_unknown: bool,
+impl Attempt {
+    /// Makes an admitted transfer report its progress to the job, and ask it before it commits.
+    pub fn supervise(&self, mut ticket: Ticket) -> Arc<Ticket> {
+        ticket.gate = Some(self.gate.clone());
+        self.progress.get_or_init(|| ticket.progress.clone());
+        Arc::new(ticket)
+    }
 }
 
-type Gate = mpsc::Receiver<oneshot::Sender<()>>;
+/// The replica's side of one running job.
+struct Runner<'a> {
+    jobs: &'a Jobs,
+    known: Versioned,
+    progress: Arc<OnceLock<Arc<Progress>>>,
+    /// When its lease runs out, unless it is renewed.
+    lease_end: Instant,
+    /// Once it has asked, the record may say `committing`, whatever answer came.
+    commit_request: Option<Event>,
+    may_commit: bool,
+}
 
 impl Jobs {
-    /// Starts the job, unless another request has just started it. `turn` waits for its admission.
-    pub async fn start<F>(
-        self: &Arc<Self>,
-        Spec { id, fingerprint, work, target, staged_in }: Spec,
-        turn: impl Future<Output = Ticket> + Send + 'static,
-        run: impl FnOnce(Record, Arc<Ticket>) -> F + Send + 'static,
-    ) -> Result<Record, Error>
+    pub(super) async fn run<F>(&self, known: Versioned, run: impl FnOnce(Attempt) -> F, end: oneshot::Sender<Record>)
     where
-        F: Future<Output = Result<Outcome, Failure>> + Send,
+        F: Future<Output = Result<Outcome, Failure>> + Send + 'static,
     {
-        if self.running.len() >= MAX_JOBS {
-            return Err(Error::TooMany);
-        }
-        let now = chrono::Utc::now();
-        let mut record = Record {
-            version: 1,
-            id,
-            kind: work.kind.to_owned(),
-            object: work.object,
-            target,
-            staged_in,
-            fingerprint,
-            secret: random_hex(),
-            state: State::Queued,
-            created: now,
-            updated: now,
-            rows: 0,
-            bytes: 0,
-            expected_rows: None,
-            isolation: None,
-            scan: None,
-            outcome: Outcome::default(),
-            problem: None,
+        let (gate, requests) = CommitGate::new();
+        let writes = TaskTracker::new();
+        let place = self.result_place(&known.record).map(|place| place.tracked_by(writes.clone()));
+        let attempt = Attempt { tag: known.record.tag(), place, gate, progress: Arc::default() };
+        let mut runner = Runner {
+            jobs: self,
+            known,
+            progress: attempt.progress.clone(),
+            lease_end: Instant::now() + self.settings.lease,
+            commit_request: None,
+            may_commit: false,
         };
-        match self.save(&mut record, false).await {
-            Err(store::Error::Exists(_)) => return self.get(&record.id).await?.same_request(&record.fingerprint),
-            saved => saved?,
-        }
-        let claim = match self.claim(&record).await {
-            Ok(claim) => claim,
-            Err(error) => return self.remove(&record).await.and(Err(error)),
-        };
+        let transfer = AbortOnDropHandle::new(tokio::spawn(run(attempt).in_current_span()));
+        let ending = runner.supervise(transfer, requests).await;
 
-        let ((ask, gate), progress, started) =
-            (mpsc::channel(1), Arc::<OnceLock<Arc<Progress>>>::default(), record.clone());
-        let (this, shown, seen) = (self.clone(), progress.clone(), record.clone());
-        let transfer = async move {
-            let mut ticket = turn.await;
-            ticket.gate = Some(ask);
-            shown.get_or_init(|| ticket.progress.clone());
-            run(seen, Arc::new(ticket)).await
-        };
-        let job = async move {
-            let transfer = AbortOnDropHandle::new(tokio::spawn(transfer.in_current_span()));
-            record.state = this.supervise(&mut record, transfer, gate, &progress).await;
-            let end = async {
-                let cleaned = this.clean_up(&record).await;
-                futures_util::future::OptionFuture::from(claim.as_ref().map(Place::delete)).await;
-                let give_up = Instant::now() + this.settings.lease;
-                loop {
-                    match this.save(&mut record, true).await {
-                        Err(_) if Instant::now() < give_up => tokio::time::sleep(Duration::from_secs(1)).await,
-                        saved => return saved.and(cleaned),
-                    }
-                }
-            };
-            if let Err(error) = end.await {
-                tracing::error!(%error, "cannot record the end of a job");
-            }
-        };
-        self.running.spawn(job.in_current_span());
-        Ok(started)
-    }
-
-    /// Only one job at a time may write to a path, on whatever replica.
-    async fn claim(&self, record: &Record) -> Result<Option<Place>, Error> {
-        let Some(Target { store, path, .. }) = &record.target else { return Ok(None) };
-        let place = self.home()?.join(&format!("claims/{}", hash(&[store.as_bytes(), path.as_bytes()])))?;
-        match place.write(record.id.clone(), false).await {
-            Err(store::Error::Exists(_)) => {
-                let holder = place.read().await?.unwrap_or_default();
-                match self.load(&String::from_utf8_lossy(&holder)).await? {
-                    Some(holder) if !holder.state.is_over() => return Err(Error::Claimed(format!("{store}:{path}"))),
-                    _ => place.write(record.id.clone(), true).await?,
-                }
-            }
-            written => written?,
-        };
-        Ok(Some(place))
-    }
-
-    /// Returns how the job ended. Others take it for lost once its lease has run out, so it stops
-    /// before that if it cannot renew it, and commits only after its record says that it does.
-    async fn supervise(
-        &self,
-        record: &mut Record,
-        mut transfer: AbortOnDropHandle<Result<Outcome, Failure>>,
-        mut gate: Gate,
-        progress: &OnceLock<Arc<Progress>>,
-    ) -> State {
-        let (safe, beat) = (self.settings.lease * 2 / 3, (self.settings.lease / 10).min(Duration::from_secs(1)));
-        let mut deadline = Instant::now() + safe;
-        loop {
-            let (mut ended, mut asking) = (None, None);
-            tokio::select! {
-                outcome = &mut transfer => ended = Some(outcome),
-                Some(ask) = gate.recv() => asking = Some(ask),
-                () = tokio::time::sleep(beat) => {}
-            }
-            if let Some(progress) = progress.get() {
-                (record.rows, record.bytes) = (progress.rows.load(Relaxed), progress.bytes.load(Relaxed));
-                record.expected_rows = progress.expected_rows.get().copied();
-                record.scan = progress.tally.scanned();
-                record.isolation = progress.isolation.get().map(|isolation| isolation.name().to_owned());
-            }
-            let is_committing = record.state == State::Committing;
-            match ended {
-                Some(Ok(Ok(outcome))) => {
-                    record.outcome = outcome;
-                    return State::Done;
-                }
-                Some(Ok(Err(Failure { problem, is_outcome_unknown }))) => {
-                    // A store that failed to answer may have done as it was asked.
-                    let may_have_written =
-                        is_committing && record.target.is_some() && problem["code"] == "store_failed";
-                    record.problem = Some(problem);
-                    return if is_outcome_unknown || may_have_written { State::Unknown } else { State::Failed };
-                }
-                Some(Err(_)) => return if is_committing { State::Unknown } else { State::Lost },
-                None if is_committing => {
-                    let _ = tokio::time::timeout(safe, self.save(record, true)).await;
-                    continue;
-                }
-                None => {}
-            }
-            let (began, must_save) = (Instant::now(), asking.is_some());
-            let renew = async {
-                if self.place("cancelled", &record.id)?.head().await?.is_some() {
-                    return Ok(false);
-                }
-                record.state = if must_save {
-                    State::Committing
-                } else if progress.get().is_some() {
-                    State::Running
-                } else {
-                    State::Queued
-                };
-                self.save(record, true).await.map(|()| true)
-            };
-            let stopped = match timeout_at(deadline, renew).await {
-                Ok(Ok(true)) if Instant::now() < deadline => {
-                    deadline = began + safe;
-                    asking.map(|ask| ask.send(()));
-                    continue;
-                }
-                Ok(Ok(false)) => State::Cancelled,
-                Ok(Err(_)) if !must_save && Instant::now() < deadline => continue,
-                _ => State::Lost,
-            };
-            transfer.abort();
-            let _ = transfer.await;
-            return stopped;
+        // A write that is still on its way would land after the clean-up. If one takes too long, the sweep finds its file.
+        writes.close();
+        let _ = timeout(self.settings.lease / 3, writes.wait()).await;
+        if runner.commit_request.is_none() && !matches!(ending, Event::Succeeded(..)) {
+            // So a client that sees the end finds nothing left. A failure here is made up for as the job is settled.
+            let _ = timeout(self.settings.lease / 3, self.delete_output(&runner.known.record)).await;
         }
-    }
-
-    /// The job once it is over, wherever it runs.
-    pub async fn wait(&self, mut record: Record) -> Result<Record, Error> {
-        let mut pause = Duration::from_millis(5);
-        while !record.state.is_over() {
-            tokio::time::sleep(pause).await;
-            (record, pause) = (self.get(&record.id).await?, (pause * 5 / 4).min(Duration::from_secs(1)));
-        }
-        Ok(record)
+        runner.record_end(&ending, end).await;
     }
 }
 
-impl Record {
-    pub fn same_request(self, fingerprint: &str) -> Result<Self, Error> {
-        if self.fingerprint == fingerprint { Ok(self) } else { Err(Error::KeyReused) }
+impl Runner<'_> {
+    fn beat(&self) -> Duration {
+        (self.jobs.settings.lease / 10).min(Duration::from_secs(1))
+    }
+
+    fn counts(&self) -> Option<Counts> {
+        self.progress.get().map(|progress| Counts {
+            rows: progress.rows.load(Relaxed),
+            bytes: progress.bytes.load(Relaxed),
+            expected_rows: progress.expected_rows.get().copied(),
+            isolation: progress.isolation.get().map(|isolation| isolation.name().to_owned()),
+            scan: progress.tally.scanned(),
+        })
+    }
+
+    /// One request that stalls leaves time for others before the lease runs out.
+    async fn apply(&mut self, event: &Event) -> Result<(), Error> {
+        let (began, lease) = (Instant::now(), self.jobs.settings.lease);
+        timeout(lease / 3, self.jobs.apply(&mut self.known, event)).await.unwrap_or(Err(Error::Contended))?;
+        self.lease_end = began + lease;
+        Ok(())
+    }
+
+    /// Returns the event that ends the job.
+    async fn supervise(
+        &mut self,
+        mut transfer: AbortOnDropHandle<Result<Outcome, Failure>>,
+        mut requests: mpsc::Receiver<CommitRequest>,
+    ) -> Event {
+        loop {
+            let goes_on = tokio::select! {
+                biased;
+                outcome = &mut transfer => return self.ending(outcome.ok()),
+                Some(request) = requests.recv() => self.begin_commit(request).await,
+                () = sleep(self.beat()) => self.renew().await,
+            };
+            if !goes_on {
+                transfer.abort();
+                let _ = transfer.await;
+                return self.ending(None);
+            }
+        }
+    }
+
+    /// `None` stands for a transfer that was stopped, or that panicked.
+    fn ending(&self, outcome: Option<Result<Outcome, Failure>>) -> Event {
+        match outcome {
+            Some(Ok(outcome)) => Event::Succeeded(Box::new(outcome), self.counts()),
+            Some(Err(Failure { problem, is_outcome_unknown: true })) if self.may_commit => {
+                Event::Doubted(Some(problem))
+            }
+            Some(Err(Failure { problem, .. })) => Event::Failed(Some(problem), self.counts()),
+            None if self.may_commit => Event::Doubted(None),
+            None => Event::Stopped,
+        }
+    }
+
+    /// Returns whether the transfer is to go on.
+    async fn renew(&mut self) -> bool {
+        let renewed = self.apply(&Event::Renewed(self.counts())).await;
+        let Record { state, is_cancel_requested, .. } = self.known.record;
+        let is_wanted = !state.is_over() && !is_cancel_requested && !matches!(renewed, Err(Error::Unknown));
+        self.may_commit || (is_wanted && Instant::now() < self.lease_end)
+    }
+
+    /// Lets the transfer commit once the record says `committing`, and returns whether it did.
+    async fn begin_commit(&mut self, CommitRequest { stored_commit, permit }: CommitRequest) -> bool {
+        let event = Event::CommitRequested { is_stored: stored_commit.is_some() };
+        let mut unwritten = stored_commit;
+        loop {
+            let ask = async {
+                if let Some(commit) = &unwritten {
+                    self.jobs.place("commits", &self.known.record.id)?.write(commit.clone()).await?;
+                    unwritten = None;
+                }
+                self.commit_request = Some(event.clone());
+                self.apply(&event).await
+            };
+            match ask.await {
+                Ok(()) if self.known.record.state == State::Committing => break,
+                Ok(()) | Err(Error::Unknown) => return false,
+                Err(_) if Instant::now() >= self.lease_end => return false,
+                Err(_) => sleep(self.beat()).await,
+            }
+        }
+        self.may_commit = true;
+        let _ = permit.send(());
+        true
+    }
+
+    /// Whoever waits here learns the end after the first try, since the store's failure does not change it.
+    async fn record_end(mut self, ending: &Event, end: oneshot::Sender<Record>) {
+        let give_up = Instant::now() + LEASES_TO_RECORD_END * self.jobs.settings.lease;
+        let mut recorded = self.apply(ending).await;
+        let mut last = self.known.record.clone();
+        // The record in the store may also hold a request to commit whose answer was lost.
+        for event in self.commit_request.iter().chain([ending]).filter(|_| recorded.is_err()) {
+            last = last.after(event, self.jobs.now()).unwrap_or(last);
+        }
+        let _ = end.send(last);
+        while !matches!(recorded, Ok(()) | Err(Error::Unknown)) && Instant::now() < give_up {
+            sleep(self.beat()).await;
+            recorded = self.apply(ending).await;
+        }
+        match recorded {
+            Ok(()) => self.jobs.try_settle(&mut self.known).await,
+            Err(error) => tracing::error!(%error, "cannot record the end of a job"),
+        }
     }
 }

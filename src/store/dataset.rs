@@ -34,8 +34,14 @@ impl Place {
             (files.iter().map(|(file, _)| file.location.as_ref()).collect::<HashSet<_>>(), self.matcher());
         let is_missing =
             |path: &&String| !found.contains(path.as_str()) && Path::parse(path).is_ok_and(|path| names(&path));
-        if let Some(path) = manifests.listed.iter().find(is_missing) {
+        if let Some(path) = manifests.listed.keys().find(is_missing) {
             return Err(Error::NotFound(format!("{path}, which its manifest lists")));
+        }
+        let is_replaced =
+            |file: &ObjectMeta| manifests.listed.get(file.location.as_ref()).is_some_and(|size| *size != file.size);
+        if let Some((file, _)) = files.iter().find(|(file, _)| is_replaced(file)) {
+            let detail = format!("{} has another size than its manifest lists", file.location);
+            return Err(Error::Invalid { detail, hint: "Export the folder again." });
         }
         if files.is_empty() {
             return Err(Error::NotFound(self.to_string()));

@@ -111,7 +111,7 @@ impl Engine for Log {
 struct Confined<H>(H);
 
 fn confine(location: &Url) -> KernelResult<()> {
-    location.as_str().starts_with(ROOT).then_some(()).ok_or_else(outside)
+    location.as_str().starts_with(ROOT).ok_or_else(outside)
 }
 
 impl StorageHandler for Confined<Arc<dyn StorageHandler>> {

@@ -1,11 +1,11 @@
 //! The manifest of a folder that an export wrote, and the names of that folder's files.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Place};
+use super::{Error, Place, sha256_hex};
 
 pub const MANIFEST: &str = "_manifest.json";
 
@@ -23,7 +23,7 @@ pub struct Stored {
 impl Stored {
     /// A file that lists others, with their rows and bytes.
     pub fn summary(place: &Place, content: &[u8], rows: u64, bytes: u64) -> Self {
-        let sha256 = hex::encode(ring::digest::digest(&ring::digest::SHA256, content));
+        let sha256 = sha256_hex(content);
         Self { path: place.path.to_string(), rows, bytes, sha256, e_tag: None }
     }
 }
@@ -39,6 +39,13 @@ pub struct Manifest {
     pub files: Vec<Stored>,
 }
 
+impl Manifest {
+    /// `None` if it is damaged, is another program's, or is from a later parqway.
+    pub fn parse(content: &[u8]) -> Option<Self> {
+        serde_json::from_slice::<Self>(content).ok().filter(|manifest| manifest.version == 1)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Partition {
     pub name: String,
@@ -46,9 +53,9 @@ pub struct Partition {
     pub ty: String,
 }
 
-/// Whether a file in a folder was written under this tag.
-pub fn is_part_of(tag: &str, path: &Path) -> bool {
-    is_part(path) && path.as_ref().rsplit_once('.').is_some_and(|(stem, _)| stem.ends_with(&format!("-{tag}")))
+/// Whether a file of this name in a folder was written under this tag.
+pub fn is_part_of(tag: &str, name: &str) -> bool {
+    name.starts_with("part-") && name.rsplit_once('.').is_some_and(|(stem, _)| stem.rsplit('-').next() == Some(tag))
 }
 
 /// Whether a file has the name that those of our folders have.
@@ -62,7 +69,8 @@ pub fn is_part(path: &Path) -> bool {
 pub(super) struct Manifests {
     /// The folders that were looked in, and whether each has one.
     folders: HashMap<Path, bool>,
-    pub listed: HashSet<String>,
+    /// Each part's path, with its size.
+    pub listed: HashMap<String, u64>,
     pub partitions: Vec<Partition>,
 }
 
@@ -75,16 +83,14 @@ impl Manifests {
         for folder in std::iter::successors(part.parent(), above).collect::<Vec<_>>().into_iter().rev() {
             if !self.folders.contains_key(&folder) {
                 let bytes = Place { path: folder.clone(), ..place.clone() }.join(MANIFEST)?.read().await?;
-                match bytes.as_deref().map(serde_json::from_slice) {
-                    Some(Ok(Manifest { version: 1, files, partition_by, .. })) => {
-                        self.listed.extend(
-                            files
-                                .iter()
-                                .map(|file| format!("{folder}/{}", file.path).trim_start_matches('/').to_owned()),
-                        );
+                match bytes.as_deref().map(Manifest::parse) {
+                    Some(Some(Manifest { files, partition_by, .. })) => {
+                        self.listed.extend(files.iter().map(|file| {
+                            (format!("{folder}/{}", file.path).trim_start_matches('/').to_owned(), file.bytes)
+                        }));
                         self.partitions.extend(partition_by);
                     }
-                    Some(_) => {
+                    Some(None) => {
                         return refuse(
                             format!("{folder}/{MANIFEST} is damaged, or from a later parqway"),
                             "Export the folder again.",
@@ -95,7 +101,7 @@ impl Manifests {
                 self.folders.insert(folder.clone(), bytes.is_some());
             }
             is_found |= self.folders[&folder];
-            if self.listed.contains(part.as_ref()) {
+            if self.listed.contains_key(part.as_ref()) {
                 return Ok(true);
             }
         }

@@ -45,7 +45,7 @@ impl OpenFile {
     /// Reading fails if the file is no longer the one that was listed.
     pub fn new(store: &Store, meta: &ObjectMeta, runtime: &Handle, tally: Arc<AtomicU64>) -> Result<Self, Error> {
         let place = Place { store: store.clone(), path: meta.location.clone() };
-        let local = match store.is_local.then(|| runtime.block_on(place.get(None, meta.e_tag.clone()))).transpose()? {
+        let local = match store.is_local().then(|| runtime.block_on(place.get(None, meta.e_tag.clone()))).transpose()? {
             Some(object_store::GetResult { payload: GetResultPayload::File(file, _), meta, .. }) => {
                 Some((file, meta.last_modified))
             }

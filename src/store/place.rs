@@ -3,13 +3,20 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, future};
+use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStoreExt};
+use tokio_util::task::TaskTracker;
 use wildmatch::WildMatch;
 
-use super::{DELTA_LOG, Error, RESERVED, Store};
+use super::{DELTA_LOG, Error, RESERVED, Store, is_missing, local};
+use crate::table::hive::MAX_NAME_BYTES;
+
+/// A job's claim on a path has a folder for each of its parts, and a cloud limits a name's length.
+const MAX_PARTS: usize = 50;
+/// The longest name that the clouds take.
+const MAX_PATH_BYTES: usize = 1024;
 
 #[derive(Clone)]
 pub struct Place {
@@ -35,6 +42,15 @@ impl Store {
         if path.starts_with('/') || path.contains(['\\', ':']) || path.trim_matches('/').is_empty() {
             return Err(refuse("it must be relative, with no backslash or colon"));
         }
+        if path.split('/').count() > MAX_PARTS || path.split('/').any(|part| part.len() > MAX_NAME_BYTES) {
+            return Err(refuse("it has more than 50 parts, or one of more than 255 bytes"));
+        }
+        if path.len() > MAX_PATH_BYTES {
+            return Err(refuse("it is longer than 1,024 bytes"));
+        }
+        if self.is_local() && path.split('/').any(|part| local::final_name(part) != part) {
+            return Err(refuse("a local store keeps names that end in # and a number for unfinished files"));
+        }
         if path.to_ascii_lowercase().contains(RESERVED) {
             return Err(refuse("that folder is the service's own"));
         }
@@ -52,67 +68,55 @@ impl Place {
         Ok(Self { store: self.store.clone(), path: parsed })
     }
 
+    /// The folder that it is in.
+    pub fn parent(&self) -> Self {
+        Self { store: self.store.clone(), path: self.path.parent().unwrap_or_default() }
+    }
+
+    /// The same place, whose writes this tracker can wait for.
+    pub fn tracked_by(mut self, writes: TaskTracker) -> Self {
+        self.store.writes = writes;
+        self
+    }
+
     /// A store that holds only what is under it.
     pub fn as_store(&self) -> Store {
-        Store {
-            objects: Arc::new(PrefixStore::new(self.store.objects.clone(), self.path.clone())),
-            ..self.store.clone()
+        let objects = Arc::new(PrefixStore::new(self.store.objects.clone(), self.path.clone()));
+        match &self.store.folder {
+            Some(folder) => Store::local(&self.store.name, objects, folder.join(self.path.as_ref())),
+            None => Store::remote(&self.store.name, objects),
         }
     }
 
     pub async fn head(&self) -> Result<Option<ObjectMeta>, Error> {
         match self.store.objects.head(&self.path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) if is_missing(&error) => Ok(None),
             found => Ok(Some(found?)),
         }
     }
 
     pub async fn read(&self) -> Result<Option<bytes::Bytes>, Error> {
-        match async { self.store.objects.get(&self.path).await?.bytes().await }.await {
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            found => Ok(Some(found?)),
-        }
-    }
-
-    /// Writes a small file at once. Unless it may overwrite, only one of two writers succeeds.
-    pub async fn write(
-        &self,
-        bytes: impl Into<object_store::PutPayload>,
-        overwrite: bool,
-    ) -> Result<object_store::PutResult, Error> {
-        let mode = if overwrite { object_store::PutMode::Overwrite } else { object_store::PutMode::Create };
-        match self.store.objects.put_opts(&self.path, bytes.into(), mode.into()).await {
-            Err(object_store::Error::AlreadyExists { .. }) => Err(Error::Exists(self.to_string())),
-            written => Ok(written?),
-        }
-    }
-
-    pub async fn delete(&self) -> Result<(), Error> {
-        match self.store.objects.delete(&self.path).await {
-            Err(object_store::Error::NotFound { .. }) => Ok(()),
-            deleted => Ok(deleted?),
-        }
+        Ok(self.read_versioned().await?.map(|(content, _)| content))
     }
 
     /// Everything under it, at any depth.
     pub async fn list(&self) -> Result<Vec<ObjectMeta>, Error> {
-        Ok(self.store.objects.list(Some(&self.path)).try_collect().await?)
+        match self.store.objects.list(Some(&self.path)).try_collect().await {
+            Err(error) if self.store.is_local() && is_missing(&error) => Ok(Vec::new()),
+            listed => Ok(listed?),
+        }
+    }
+
+    /// Whether anything lies under it.
+    pub async fn is_folder(&self) -> Result<bool, Error> {
+        match self.store.objects.list(Some(&self.path)).try_next().await {
+            Err(error) if self.store.is_local() && is_missing(&error) => Ok(false),
+            first => Ok(first?.is_some()),
+        }
     }
 
     pub async fn is_delta_table(&self) -> Result<bool, Error> {
-        let is_file = self.store.is_local && self.head().await?.is_some();
-        Ok(!is_file && self.store.objects.list(Some(&self.join(DELTA_LOG)?.path)).try_next().await?.is_some())
-    }
-
-    /// Deletes the files under it that `unwanted` picks.
-    pub async fn clear(&self, unwanted: impl Fn(&Path) -> bool) -> Result<(), Error> {
-        let paths: Vec<_> = self.list().await?.into_iter().map(|file| file.location).filter(unwanted).map(Ok).collect();
-        Ok(self
-            .store
-            .objects
-            .delete_stream(futures_util::stream::iter(paths).boxed())
-            .try_for_each(|_| future::ok(()))
-            .await?)
+        self.join(DELTA_LOG)?.is_folder().await
     }
 
     /// The folder above its first wildcard.

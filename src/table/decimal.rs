@@ -33,7 +33,7 @@ impl Decimal {
             Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
             None => (text, 0),
         };
-        let digits = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+        let digits = mantissa.trim_prefix(['-', '+']);
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         if whole.is_empty() && fraction.is_empty() {
             return None;

@@ -184,7 +184,7 @@ impl Evidence {
     }
 
     fn number(&mut self, text: &str, token: Token) -> Option<u32> {
-        let plain = text.strip_prefix('-').unwrap_or(text);
+        let plain = text.trim_prefix('-');
         if (1..=SAFE_DIGITS).contains(&plain.len())
             && !plain.starts_with('0')
             && plain.bytes().all(|byte| byte.is_ascii_digit())

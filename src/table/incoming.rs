@@ -31,6 +31,8 @@ pub struct FileColumn {
     pub reading: Option<Reading>,
     /// Of a struct, a list or a map.
     pub nested: Option<(Layout, Vec<FileColumn>)>,
+    /// Whether some of a JSON file's objects leave this key out.
+    pub is_sometimes_absent: bool,
 }
 
 impl FileColumn {
@@ -51,6 +53,7 @@ impl FileColumn {
             nested: Layout::of(&field).filter(|_| column.is_none()).map(|(layout, fields)| (layout, inner(fields))),
             recorded: column.map(|column| Column { nullable: field.is_nullable(), ..column }),
             reading: None,
+            is_sometimes_absent: false,
             field,
         }
     }
@@ -66,6 +69,18 @@ impl FileColumn {
     pub fn has_values(&self) -> bool {
         *self.field.data_type() != DataType::Null
             && self.reading.as_ref().is_none_or(|reading| reading.inferred.is_some())
+    }
+
+    /// The name of this column, or of a field of its structs, that some records leave out.
+    /// A list is loaded as a whole, so what its entries leave out does not count.
+    pub fn absent_key(&self) -> Option<String> {
+        match &self.nested {
+            _ if self.is_sometimes_absent => Some(self.field.name().clone()),
+            Some((Layout::Struct, fields)) => {
+                Some(format!("{}.{}", self.field.name(), fields.iter().find_map(Self::absent_key)?))
+            }
+            _ => None,
+        }
     }
 
     /// Takes a caller's word for its type, at every depth.

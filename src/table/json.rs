@@ -114,7 +114,7 @@ pub fn or_null<'a>(array: &dyn Array, present: Writer<'a>) -> Writer<'a> {
 }
 
 pub fn writer<'a>(field: &Field, array: &'a ArrayRef, consent: Consent) -> Writer<'a> {
-    let fields = Layout::of(field).map_or(Vec::new(), |(_, fields)| fields);
+    let fields = Layout::of(field).map_or_default(|(_, fields)| fields);
     let present: Writer = match field.data_type() {
         _ if is_variant(field) => variants(array, consent),
         _ if let Some(nested) = container(array, |position, child| writer(&fields[position], child, consent)) => nested,

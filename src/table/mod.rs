@@ -12,6 +12,7 @@ pub mod declared;
 pub mod design;
 pub mod embed;
 pub mod evidence;
+pub mod filter;
 pub mod fit;
 pub mod flatten;
 pub mod hive;
@@ -53,6 +54,8 @@ pub struct Column {
     pub nested: Option<nest::Nested>,
     /// Its `(max)` stands for a length that nobody has measured.
     pub is_unsized: bool,
+    /// Of a lake's column: some of its files or records leave it out, and so have NULL.
+    pub is_sometimes_absent: bool,
 }
 
 /// Where a column's values come from, if not from a file.
@@ -77,6 +80,7 @@ impl Column {
             origin: Origin::None,
             nested: None,
             is_unsized: false,
+            is_sometimes_absent: false,
         }
     }
 }
@@ -93,6 +97,8 @@ pub struct Table {
     pub storage: Storage,
     /// The foreign key that a new table is created with.
     pub link: Option<Link>,
+    /// Text of its engine's choosing that differs once a column is altered. It is empty for a new table.
+    pub signature: String,
 }
 
 /// A foreign key.
@@ -132,7 +138,15 @@ pub enum Storage {
 
 impl Table {
     pub fn new(name: TableName, columns: Vec<Column>) -> Self {
-        Self { name, columns, unlisted: Vec::new(), key: Vec::new(), storage: Storage::Other, link: None }
+        Self {
+            name,
+            columns,
+            unlisted: Vec::new(),
+            key: Vec::new(),
+            storage: Storage::Other,
+            link: None,
+            signature: String::new(),
+        }
     }
 }
 

@@ -70,7 +70,7 @@ fn is_digits(text: &str) -> bool {
 impl<'a> Figure<'a> {
     /// The text read with each [`Mark`].
     pub fn readings(text: &'a str) -> [Option<Self>; 2] {
-        let rest = text.strip_prefix(['-', '+', '\u{2212}']).unwrap_or(text);
+        let rest = text.trim_prefix(['-', '+', '\u{2212}']);
         let sign = &text[..text.len() - rest.len()];
         let (mantissa, exponent) =
             rest.split_at(rest.bytes().position(|byte| byte.is_ascii_alphabetic()).unwrap_or(rest.len()));

@@ -57,6 +57,20 @@ impl Param {
         }
         Ok(param)
     }
+
+    /// As [`beside`](Self::beside), for text that was read from that column. A `varchar` column's own value fits
+    /// its code page, and must be compared as `varchar` too: a SQL collation sorts `nvarchar` in another order.
+    pub fn read_from(ty: &SqlType, text: &str) -> Result<Self, Misfit> {
+        let mut param = Self::beside(ty, text)?;
+        if ty.is_narrow_text() && !param.ty.is_narrow_text() {
+            param.ty = SqlType::VarChar(if ty.capacity().is_some() { Length::Of(8000) } else { Length::Max });
+        }
+        Ok(param)
+    }
+
+    pub fn is_narrow_non_ascii(&self) -> bool {
+        self.ty.is_narrow_text() && matches!(&self.value, Value::Text(text) if !text.is_ascii())
+    }
 }
 
 pub const NAME_RULE: &str = "a name is up to 127 letters, digits and underscores";
@@ -70,7 +84,7 @@ pub fn is_name(name: &str) -> bool {
 pub fn from_json(given: &BTreeMap<String, Box<RawValue>>) -> Result<Vec<(String, Param)>, Error> {
     let mut seen = HashSet::new();
     let read = |(name, json): (&String, &str)| {
-        let bare = name.strip_prefix('@').unwrap_or(name);
+        let bare = name.trim_prefix('@');
         let param = if !is_name(bare) {
             Err(NAME_RULE.to_owned())
         } else if !seen.insert(bare.to_lowercase()) {

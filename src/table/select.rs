@@ -4,9 +4,10 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::embed::Member;
-use super::name::{self, take_enclosed, take_name};
+use super::filter::{Filter, Test};
+use super::name::{self, take_name};
 use super::param::{MAX_PARAMETERS, Param};
-use super::{Column, Error, Kind, Length, SqlType, Table, TableName};
+use super::{Column, Error, SqlType, Table, TableName};
 
 /// Options that apply to any result, a query's too.
 #[derive(Debug, Default, Deserialize, IntoParams)]
@@ -38,23 +39,6 @@ pub struct Criteria {
     pub filter: Vec<String>,
     /// The columns to sort by. A leading `-` sorts descending.
     pub order: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Test {
-    /// A SQL operator that every engine spells alike, and its right side.
-    Compare(&'static str, Param),
-    /// As `Compare`, but NULL passes.
-    CompareOrNull(&'static str, Param),
-    In(Vec<Param>),
-    Null,
-    NotNull,
-}
-
-#[derive(Debug, Clone)]
-pub struct Filter {
-    pub column: Column,
-    pub test: Test,
 }
 
 #[derive(Debug, Clone)]
@@ -97,9 +81,8 @@ impl Select {
         let all = &[&table.columns[..], &table.unlisted].concat();
         let offered = if projection.columns.is_some() { all } else { &table.columns };
         let positions = projection.positions(offered.iter().map(|column| column.name.as_str()))?;
-        let filters = criteria.filter.iter().map(|text| read_filter(all, text)).collect::<Result<Vec<_>, _>>()?;
-        let values = |filter: &Filter| if let Test::In(values) = &filter.test { values.len() } else { 1 };
-        if filters.iter().map(values).sum::<usize>() > MAX_PARAMETERS {
+        let filters = criteria.filter.iter().map(|text| Filter::read(all, text)).collect::<Result<Vec<_>, _>>()?;
+        if filters.iter().map(|filter| filter.test.parameter_count()).sum::<usize>() > MAX_PARAMETERS {
             return Err(Error::option(
                 format!("the filters hold more than {MAX_PARAMETERS} values"),
                 "Split the request.",
@@ -152,28 +135,20 @@ impl Select {
     }
 
     /// The `WHERE` and `ORDER BY` clauses and their parameters, which are named `@p1`, `@p2`...
-    /// `operand` spells a column where it is compared.
-    pub fn clauses(&self, operand: impl Fn(&Column) -> String) -> (String, Vec<(String, Param)>) {
+    /// `operand` spells a column where it is compared, and `comparand` a parameter's marker beside it.
+    pub fn clauses(
+        &self,
+        operand: impl Fn(&Column) -> String,
+        comparand: impl Fn(&Column, &Param, String) -> String,
+    ) -> (String, Vec<(String, Param)>) {
         let mut params = Vec::new();
-        let mut bind = |param: &Param| {
-            params.push((format!("p{}", params.len() + 1), param.clone()));
-            format!("@p{}", params.len())
-        };
         let mut sql = String::new();
         for (index, Filter { column, test }) in self.filters.iter().enumerate() {
-            let column = operand(column);
-            let test = match test {
-                Test::Compare(operator, param) => format!("{column} {operator} {}", bind(param)),
-                Test::CompareOrNull(operator, param) => {
-                    format!("({column} {operator} {} OR {column} IS NULL)", bind(param))
-                }
-                Test::In(list) => {
-                    format!("{column} IN ({})", list.iter().map(&mut bind).collect::<Vec<_>>().join(", "))
-                }
-                Test::Null => format!("{column} IS NULL"),
-                Test::NotNull => format!("{column} IS NOT NULL"),
-            };
-            sql += &format!(" {} {test}", if index == 0 { "WHERE" } else { "AND" });
+            let condition = test.sql(&operand(column), &mut |param| {
+                params.push((format!("p{}", params.len() + 1), param.clone()));
+                comparand(column, param, format!("@p{}", params.len()))
+            });
+            sql += &format!(" {} {condition}", if index == 0 { "WHERE" } else { "AND" });
         }
         for (index, Sort { column, descending }) in self.order.iter().enumerate() {
             let direction = if *descending { " DESC" } else { "" };
@@ -187,7 +162,7 @@ fn read_order(columns: &[Column], text: &str) -> Result<Vec<Sort>, Error> {
     let mut order: Vec<Sort> = Vec::new();
     let mut rest = Some(text);
     while let Some(item) = rest.map(str::trim_start) {
-        let name = item.strip_prefix(['-', '+']).unwrap_or(item);
+        let name = item.trim_prefix(['-', '+']);
         let (name, after) = take_name(name, ',').ok_or_else(|| name::malformed_list("order", text))?;
         let column = &columns[name::find_column(columns, &name)?];
         // A second mention cannot change the order, and SQL Server refuses it.
@@ -197,66 +172,6 @@ fn read_order(columns: &[Column], text: &str) -> Result<Vec<Sort>, Error> {
         rest = after;
     }
     Ok(order)
-}
-
-fn read_filter(columns: &[Column], text: &str) -> Result<Filter, Error> {
-    let refuse = |reason: &str, hint: &str| Error::option(format!("`filter={text}`: {reason}"), hint);
-    let malformed = |reason: &str| {
-        refuse(
-            reason,
-            "A filter is COLUMN:OP:VALUE. OP is one of eq, ne, lt, lte, gt, gte, like, in, lt_or_null, null, notnull; the last two take no value.",
-        )
-    };
-    let Some((name, Some(rest))) = take_name(text, ':') else {
-        return Err(malformed("it has no operator"));
-    };
-    let column = columns[name::find_column(columns, &name)?].clone();
-    let (operator, value) = rest.split_once(':').map_or((rest, None), |(operator, value)| (operator, Some(value)));
-    let read =
-        |ty: &SqlType, value: &str| Param::beside(ty, value).map_err(|misfit| refuse(&misfit.reason, misfit.remedy));
-    let compare = |sql| Ok(Test::Compare(sql, read(&column.ty, value.ok_or_else(|| malformed("it has no value"))?)?));
-    let test = match (operator, value) {
-        ("eq", _) => compare("=")?,
-        ("ne", _) => compare("<>")?,
-        ("lt", _) => compare("<")?,
-        ("lte", _) => compare("<=")?,
-        ("gt", _) => compare(">")?,
-        ("gte", _) => compare(">=")?,
-        ("like", Some(pattern)) if column.ty.kind() != Kind::Text => {
-            Test::Compare("LIKE", read(&SqlType::NVarChar(Length::Max), pattern)?)
-        }
-        ("like", _) => compare("LIKE")?,
-        ("lt_or_null", Some(value)) => Test::CompareOrNull("<", read(&column.ty, value)?),
-        ("in", Some(list)) => {
-            let values = split_values(list)
-                .ok_or_else(|| refuse("a quote is not closed", r#"Write a value that holds a comma as "a,b"."#))?;
-            Test::In(values.iter().map(|value| read(&column.ty, value)).collect::<Result<_, _>>()?)
-        }
-        ("null", None) => Test::Null,
-        ("notnull", None) => Test::NotNull,
-        ("in" | "lt_or_null", None) => return Err(malformed("it has no value")),
-        ("null" | "notnull", Some(_)) => return Err(malformed("this operator takes no value")),
-        _ => return Err(malformed(&format!("`{operator}` is not an operator"))),
-    };
-    Ok(Filter { column, test })
-}
-
-/// Splits at commas, but not inside double quotes.
-fn split_values(mut text: &str) -> Option<Vec<String>> {
-    let mut values = Vec::new();
-    loop {
-        let (value, rest) = if text.starts_with('"') {
-            take_enclosed(text, '"', '"')?
-        } else {
-            let (value, rest) = text.split_at(text.find(',').unwrap_or(text.len()));
-            (value.to_owned(), rest)
-        };
-        values.push(value);
-        if rest.is_empty() {
-            return Some(values);
-        }
-        text = rest.strip_prefix(',')?;
-    }
 }
 
 #[cfg(test)]
@@ -273,8 +188,8 @@ mod tests {
         let table = Table::new(TableName::parse("t")?, columns);
         let criteria =
             Criteria { filter: filter.iter().map(|text| text.to_string()).collect(), order: order.map(str::to_owned) };
-        let (sql, params) =
-            Select::plan(&table, &Projection::default(), &criteria)?.clauses(|column| Quoted(&column.name).to_string());
+        let (sql, params) = Select::plan(&table, &Projection::default(), &criteria)?
+            .clauses(|column| Quoted(&column.name).to_string(), |_, _, marker| marker);
         Ok((sql, params.iter().map(|(_, param)| param.value.text(0)).collect()))
     }
 

@@ -165,7 +165,7 @@ fn parse_offset(text: &str) -> Option<i16> {
     }
     let (sign, rest) = text.split_at_checked(1)?;
     let (hours, minutes) = rest.split_at_checked(2)?;
-    let minutes = if minutes.is_empty() { "00" } else { minutes.strip_prefix(':').unwrap_or(minutes) };
+    let minutes = if minutes.is_empty() { "00" } else { minutes.trim_prefix(':') };
     let minutes = (number(hours, 2, 14)? * 60 + number(minutes, 2, 59)?) as i16;
     (minutes <= 14 * 60).then_some(if sign == "-" { -minutes } else { minutes })
 }

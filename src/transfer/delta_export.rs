@@ -36,6 +36,8 @@ const TRIES: usize = 10;
 
 struct Commit {
     log: Log,
+    /// What the log calls the writer. It has the job's tag, by which the job knows its own commit.
+    writer: String,
     schema: SchemaRef,
     partitions: Vec<String>,
     /// What an append follows.
@@ -60,19 +62,27 @@ impl Destination {
             self.options.partitions()?,
             folder.encoder.presenters.clone(),
         );
-        let (commit, presenters) =
-            compute(move || Commit::plan(log, mode, partitions, &mut presenters).map(|commit| (commit, presenters)))
-                .await??;
+        let writer = format!("{WRITER} (job {tag})");
+        let (commit, presenters) = compute(move || {
+            Commit::plan(log, writer, mode, partitions, &mut presenters).map(|commit| (commit, presenters))
+        })
+        .await??;
         folder.encoder.presenters = presenters;
         folder.partition_by(&commit.partitions)?;
-        folder.fill(scan).await?;
+        let query = folder.fill(scan).await?;
         let files = folder.finish().await?;
 
         let (commit, added) = compute(move || commit.describe(files).map(|added| (commit, added))).await??;
-        ticket.pass_gate().await?;
+        ticket.begin_commit(None).await?;
         let version = compute(move || commit.finish(&added)).await??;
+        query.commit_after_output().await?;
         let (place, (rows, bytes)) = (commit_file(&self.place, version)?, ticket.progress.counts());
-        Ok(Stored::summary(&place, &place.read().await?.unwrap_or_default(), rows, bytes))
+        Ok(Stored::summary(
+            &place,
+            &place.read().await.map_err(|error| store::Error::Failed(error.to_string()))?.unwrap_or_default(),
+            rows,
+            bytes,
+        ))
     }
 }
 
@@ -82,7 +92,13 @@ fn commit_file(table: &Place, version: u64) -> Result<Place, store::Error> {
 
 impl Commit {
     /// Refuses what the commit would, before any file is written. An append's presenters get the table's names.
-    fn plan(log: Log, mode: DeltaMode, given: Vec<String>, presenters: &mut [Presenter]) -> Result<Self, Error> {
+    fn plan(
+        log: Log,
+        writer: String,
+        mode: DeltaMode,
+        given: Vec<String>,
+        presenters: &mut [Presenter],
+    ) -> Result<Self, Error> {
         let snapshot = (mode == DeltaMode::Append).then(|| log.snapshot(None)).transpose()?;
         let schema = match &snapshot {
             Some(snapshot) => delta_schema::suit_table(&snapshot.schema(), presenters).map(|()| snapshot.schema())?,
@@ -113,7 +129,7 @@ impl Commit {
         } else if partitions.len() == schema.num_fields() {
             return refuse("`partition_by` leaves no column for the files".to_owned(), "Partition by fewer.");
         }
-        let this = Self { log, schema, partitions, snapshot };
+        let this = Self { log, writer, schema, partitions, snapshot };
         let check = || match &this.snapshot {
             Some(snapshot) => this.append(snapshot, true)?.write_state(),
             None => this.create()?.write_state(),
@@ -125,7 +141,7 @@ impl Commit {
     fn create(&self) -> KernelResult<Transaction<CreateTable>> {
         let layout =
             if self.partitions.is_empty() { DataLayout::None } else { DataLayout::partitioned(&self.partitions) };
-        create_table(ROOT, self.schema.clone(), WRITER, true)
+        create_table(ROOT, self.schema.clone(), self.writer.clone(), true)
             .with_data_layout(layout)
             .build(&self.log, Box::new(FileSystemCommitter::new()))
     }
@@ -143,7 +159,7 @@ impl Commit {
         } else if snapshot.schema() != self.schema || configuration.logical_partition_columns() != self.partitions {
             return Err(KernelError::generic("its columns changed during the export"));
         }
-        let builder = snapshot.clone().update_table(UpdateTableOperation::Write, WRITER, true);
+        let builder = snapshot.clone().update_table(UpdateTableOperation::Write, self.writer.clone(), true);
         if has_rows { builder.with_blind_append() } else { builder }
             .build(&self.log, Box::new(FileSystemCommitter::new()))
     }
@@ -203,13 +219,8 @@ impl Commit {
             Ok(CommitResult::Conflicted(conflict)) => {
                 let first =
                     Handle::current().block_on(commit_file(&self.log.place, conflict.conflict_version())?.read())?;
-                let is_ours = |(file, _): &Added| {
-                    file.path
-                        .rsplit('/')
-                        .next()
-                        .is_some_and(|name| String::from_utf8_lossy(&first.unwrap_or_default()).contains(name))
-                };
-                Ok(added.first().is_some_and(is_ours).then(|| conflict.conflict_version()))
+                let is_ours = String::from_utf8_lossy(&first.unwrap_or_default()).contains(&self.writer);
+                Ok(is_ours.then(|| conflict.conflict_version()))
             }
             Ok(CommitResult::Retryable(RetryableTransaction { error, .. })) | Err(error) => {
                 Err(store::Error::Failed(self.log.explain(error).to_string()))

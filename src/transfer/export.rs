@@ -6,7 +6,7 @@ use super::download::{Download, Sink};
 use super::encoder::{Encoder, LEAST_MEMORY};
 use super::scan::{Reading, Scan};
 use super::{Error, Input, Progress, Splits, Ticket, Work};
-use crate::engine::{Engine, Isolation, Source};
+use crate::engine::{Engine, Isolation, PendingCommit, Source};
 use crate::format::{self, FileOptions};
 use crate::table::embed::Embedding;
 use crate::table::present::{Presenter, TypeOptions};
@@ -22,6 +22,8 @@ pub struct Export {
     pub object: String,
     pub engine: Arc<dyn Engine>,
     pub source: Source,
+    /// Whether its query is the caller's own, and not a named one.
+    pub is_callers_sql: bool,
     /// Applied to the rows as they arrive, since a caller's SQL cannot be wrapped in more.
     pub projection: Projection,
     pub types: TypeOptions,
@@ -90,24 +92,37 @@ impl Export {
 
     /// Starts the export. Dropping the download ends it, and its query.
     pub fn download(self, ticket: Ticket, whole: bool) -> Download {
-        Download::start(ticket, whole, |mut outlet, ticket| async move { self.write_to(&mut outlet, &ticket).await })
+        Download::start(ticket, whole, |mut outlet, ticket| async move {
+            let (mut encoder, pending_commit) = self.write_rows(&mut outlet, &ticket).await?;
+            // The file ends only after the commit, so that a failed one leaves no whole file.
+            pending_commit.commit().await?;
+            encoder.finish(&mut outlet, &ticket).await
+        })
     }
 
     /// Runs it to its end, as a file for an import. So the two never hold their connections at once.
+    /// The import may still fail, so whatever the SQL changed is rolled back.
     pub async fn spool(self, ticket: &Ticket) -> Result<Input, Error> {
         ticket.hold_memory(self.work().memory).await;
         let mut file = ticket.transfers.spool.create()?;
-        self.write_to(&mut file, ticket).await?;
-        Ok(file.blob_from(0).into())
+        let (mut encoder, _) = self.write_rows(&mut file, ticket).await?;
+        encoder.finish(&mut file, ticket).await?;
+        let uneven = encoder.presenters.iter().filter(|presenter| presenter.column.is_sometimes_absent);
+        let sometimes_absent = uneven.map(|presenter| presenter.field.name().clone()).collect();
+        Ok(Input { sometimes_absent, ..file.blob_from(0).into() })
     }
 
-    pub(super) async fn write_to(self, sink: &mut impl Sink, ticket: &Ticket) -> Result<(), Error> {
+    /// Writes all but the file's end.
+    pub(super) async fn write_rows(
+        self,
+        sink: &mut impl Sink,
+        ticket: &Ticket,
+    ) -> Result<(Encoder, PendingCommit), Error> {
         let (mut scan, mut encoder) = self.start(ticket).await?;
         while let Some(batch) = scan.next().await? {
             encoder.write(batch, sink, ticket).await?;
         }
-        drop(scan);
-        encoder.finish(sink, ticket).await
+        Ok((encoder, scan.finish()))
     }
 
     pub(super) async fn start(self, ticket: &Ticket) -> Result<(Scan, Encoder), Error> {

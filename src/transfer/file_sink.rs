@@ -4,24 +4,24 @@ use ring::digest::{Context as Digest, SHA256};
 
 use super::download::{Part, Sink};
 use super::{Error, Ticket, compute};
+use crate::store::Upload;
 use crate::store::manifest::Stored;
-use crate::store::{Place, Upload};
 
 pub struct FileSink {
-    upload: Upload,
+    pub upload: Upload,
     digest: Digest,
     /// The transfer's rows and bytes when the file began.
     before: (u64, u64),
 }
 
 impl FileSink {
-    pub fn new(place: Place, ticket: &Ticket) -> Self {
-        Self { upload: Upload::new(place), digest: Digest::new(&SHA256), before: ticket.progress.counts() }
+    pub fn new(upload: Upload, ticket: &Ticket) -> Self {
+        Self { upload, digest: Digest::new(&SHA256), before: ticket.progress.counts() }
     }
 
-    pub async fn publish(self, overwrite: bool, ticket: &Ticket) -> Result<Stored, Error> {
-        let (path, (rows, bytes)) = (self.upload.place.path.to_string(), ticket.progress.counts());
-        let (sha256, e_tag) = (hex::encode(self.digest.finish()), self.upload.finish(overwrite).await?);
+    pub async fn publish(self, ticket: &Ticket) -> Result<Stored, Error> {
+        let (path, (rows, bytes)) = (self.upload.place().path.to_string(), ticket.progress.counts());
+        let (sha256, e_tag) = (hex::encode(self.digest.finish()), self.upload.finish().await?);
         Ok(Stored { path, rows: rows - self.before.0, bytes: bytes - self.before.1, sha256, e_tag })
     }
 }

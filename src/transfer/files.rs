@@ -19,7 +19,7 @@ use crate::table::design::Draft;
 use crate::table::fit::Consent;
 use crate::table::incoming::{self, FileColumn};
 use crate::table::matching::Chosen;
-use crate::table::{Batch, Column, MisfitAt, name};
+use crate::table::{self, Batch, Column, MisfitAt, name};
 
 /// For the batches on their way, beside what the files' readers hold.
 const BATCHES_MEMORY: usize = 24 << 20;
@@ -30,11 +30,13 @@ pub struct Input {
     /// For messages, where there may be several.
     pub(super) name: Option<String>,
     pub(super) constants: Vec<Constant>,
+    /// The columns in which a NULL may stand for a value that the file's own source left out.
+    pub(super) sometimes_absent: Vec<String>,
 }
 
 impl From<Blob> for Input {
     fn from(blob: Blob) -> Self {
-        Self { blob, name: None, constants: Vec::new() }
+        Self { blob, name: None, constants: Vec::new(), sometimes_absent: Vec::new() }
     }
 }
 
@@ -101,10 +103,14 @@ impl Files {
             is_nested,
             cancel: cancel.clone(),
         };
-        let open = move |(index, Input { blob, name, constants }): (usize, Input)| {
+        let open = move |(index, Input { blob, name, constants, sometimes_absent }): (usize, Input)| {
             let how = Opening { options: how.options.for_file(name.as_deref().unwrap_or_default()), ..how.clone() };
             let file = format::open(blob, &how).map_err(|error| Error::from(error).in_file(&name))?;
-            Ok::<_, Error>(File { reader: Arc::new(WithConstants::new(file, constants)), index, label: name })
+            Ok::<_, Error>(File {
+                reader: Arc::new(WithConstants::new(file, constants, &sometimes_absent)),
+                index,
+                label: name,
+            })
         };
         ticket.hold_memory(BATCHES_MEMORY).await;
         let each = compute(move || inputs.into_iter().enumerate().map(open).collect::<Result<Vec<_>, _>>()).await??;
@@ -161,6 +167,24 @@ impl Files {
 
     pub fn each_file(&self, source: usize) -> impl Iterator<Item = Option<&FileColumn>> + Clone {
         self.each.iter().zip(&self.positions).map(move |(file, found)| Some(&file.reader.columns()[found[source]?]))
+    }
+
+    /// Refuses a column that only some of the records have, since an upsert would write NULL for the others.
+    pub fn check_present(&self, source: usize) -> Result<(), Error> {
+        for (file, column) in self.each.iter().zip(self.each_file(source)).filter(|(file, _)| file.reader.rows() > 0) {
+            let (name, lack) = match column.map(FileColumn::absent_key) {
+                None => (self.names[source].clone(), "the file lacks"),
+                Some(Some(key)) => (key, "some records leave out"),
+                Some(None) => continue,
+            };
+            let mismatch = table::Error::mismatch(
+                &name,
+                format!("{lack} `{name}`, which others have, so the upsert would overwrite stored values with NULL"),
+                "Upsert the records with each set of columns apart, or leave it out with `columns`. If absent means NULL, add absent=null.",
+            );
+            return Err(Error::from(mismatch).in_file(&file.label));
+        }
+        Ok(())
     }
 
     /// Columns that suit the chosen ones. Any that are sized by their values are read through.

@@ -5,8 +5,9 @@ use super::file_sink::FileSink;
 use super::partition::{RUN_BYTES, Sorter};
 use super::scan::Scan;
 use super::{Error, Export, Ticket, compute};
-use crate::store::manifest::{Stored, is_part_of};
-use crate::store::{self, Place};
+use crate::engine::PendingCommit;
+use crate::store::manifest::Stored;
+use crate::store::{Place, Upload};
 use crate::table::present::Presenter;
 use crate::table::{self, Batch, name};
 
@@ -69,7 +70,7 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    pub async fn fill(&mut self, mut scan: Scan) -> Result<(), Error> {
+    pub async fn fill(&mut self, mut scan: Scan) -> Result<PendingCommit, Error> {
         if self.keys.is_empty() {
             while let Some(batch) = scan.next().await? {
                 self.write("", batch).await?;
@@ -87,7 +88,7 @@ impl<'a> Folder<'a> {
                 sorted = rest;
             }
         }
-        Ok(())
+        Ok(scan.finish())
     }
 
     /// With no rows, one empty file tells readers the columns.
@@ -98,12 +99,6 @@ impl<'a> Folder<'a> {
     /// The files, with their paths from the folder.
     pub async fn finish(mut self) -> Result<Vec<Stored>, Error> {
         self.end().await?;
-        // An overwrite of a folder above this one would have deleted some.
-        if self.place.list().await?.iter().filter(|file| is_part_of(self.tag, &file.location)).count()
-            != self.files.len()
-        {
-            return Err(store::Error::NotFound(format!("all that this job wrote to {}", self.place)).into());
-        }
         Ok(self.files)
     }
 
@@ -121,14 +116,14 @@ impl<'a> Folder<'a> {
             self.tag,
             self.encoder.options.format().extension()
         );
-        self.open = Some((path.clone(), FileSink::new(self.place.join(&path)?, self.ticket)));
+        self.open = Some((path.clone(), FileSink::new(Upload::new(self.place.join(&path)?), self.ticket)));
         Ok(())
     }
 
     async fn end(&mut self) -> Result<(), Error> {
         if let Some((path, mut sink)) = self.open.take() {
             self.encoder.finish(&mut sink, self.ticket).await?;
-            self.files.push(Stored { path, e_tag: None, ..sink.publish(true, self.ticket).await? });
+            self.files.push(Stored { path, e_tag: None, ..sink.publish(self.ticket).await? });
         }
         Ok(())
     }

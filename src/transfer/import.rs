@@ -10,13 +10,14 @@ use super::file_sink::FileSink;
 use super::files::Files;
 use super::import_options::Nesting;
 use super::import_plan::{Plan, Plans};
+use super::redact::Redactor;
 use super::rejects::{self, Rejects};
 use super::report::Child;
 use super::{Error, ImportOptions, Input, Intake, Report, Ticket, Work, compute};
 use crate::auth::Caller;
 use crate::engine::{self, Batches, Change, Engine, Load, Transaction, Upserted};
 use crate::format::FileOptions;
-use crate::store::Place;
+use crate::store::Upload;
 use crate::store::manifest::Stored;
 use crate::table::flatten::ROW_ID;
 use crate::table::matching::Mode;
@@ -103,7 +104,12 @@ impl Import {
             }
             _ => self.keys.iter().try_for_each(|key| name::find_column(&self.table.columns, key).map(drop))?,
         }
-        Ok(self.engine.loader()?.check_change(&self.table.name, self.change()).await?)
+        let checked = self.engine.loader()?.check_change(&self.table.name, self.change()).await;
+        self.redactor().redact(checked.map_err(Error::from)).await
+    }
+
+    fn redactor(&self) -> Redactor {
+        Redactor { caller: self.caller.clone(), database: self.database.clone(), engine: self.engine.clone() }
     }
 
     fn change(&self) -> Change {
@@ -161,7 +167,17 @@ impl Import {
     pub async fn run(
         self,
         inputs: Vec<Input>,
-        rejects_to: Option<Place>,
+        rejects_to: Option<Upload>,
+        ticket: &Arc<Ticket>,
+    ) -> Result<(Report, Option<Stored>), Error> {
+        let redactor = self.redactor();
+        redactor.redact(self.load(inputs, rejects_to, ticket).await).await
+    }
+
+    async fn load(
+        self,
+        inputs: Vec<Input>,
+        rejects_to: Option<Upload>,
         ticket: &Arc<Ticket>,
     ) -> Result<(Report, Option<Stored>), Error> {
         let (cancel, bytes) = (CancellationToken::new(), inputs.iter().map(|input| input.blob.length).sum());
@@ -186,9 +202,9 @@ impl Import {
 
         let (mut loading, mut stored) =
             (Loading { import, plans, rejects: Rejects::default(), ticket: ticket.clone() }, None);
-        if let Some(place) = rejects_to.filter(|_| loading.import.takes_rejects()) {
+        if let Some(upload) = rejects_to.filter(|_| loading.import.takes_rejects()) {
             let (mut sink, presenters) =
-                (FileSink::new(place, ticket), Presenter::all(rejects::columns(), &TypeOptions::default()));
+                (FileSink::new(upload, ticket), Presenter::all(rejects::columns(), &TypeOptions::default()));
             let find = move |take: &mut dyn FnMut(_) -> _| {
                 let Import { intake, options, .. } = &loading.import;
                 Rejects::find(&loading.plans.each, intake.consent, options.max_rejects, take)
@@ -199,7 +215,7 @@ impl Import {
             if must_have_rows && loading.rejects.records.len() as u64 == records {
                 return Err(Error::EmptyReplace);
             } else if !loading.rejects.records.is_empty() {
-                stored = Some(sink.publish(true, ticket).await?);
+                stored = Some(sink.publish(ticket).await?);
             }
             ticket.progress.restart(bytes);
         }
@@ -216,7 +232,8 @@ impl Loading {
         let (rows, upserted) = match transaction {
             Some(mut transaction) => {
                 let outcome = self.load(&mut *transaction)?;
-                tokio::runtime::Handle::current().block_on(self.ticket.pass_gate())?;
+                self.verify(&mut *transaction)?;
+                tokio::runtime::Handle::current().block_on(self.ticket.begin_commit(None))?;
                 transaction.commit().map(|()| outcome)?
             }
             None => {
@@ -231,7 +248,7 @@ impl Loading {
 
         let ImportOptions { mode, dry_run, .. } = self.import.options;
         let mut children: Vec<_> = self.plans.each.iter().zip(rows).map(|(plan, rows)| plan.report(rows)).collect();
-        let Child { table, rows, columns, skipped } = children.remove(0);
+        let Child { table, rows, columns, skipped, missing } = children.remove(0);
         Ok(Report {
             rows,
             table,
@@ -241,6 +258,7 @@ impl Loading {
             updated: upserted.map(|counts| counts.updated),
             columns,
             skipped,
+            missing,
             ddl: (mode == Mode::Create).then(|| self.import.ddl(&self.plans)),
             children,
             dialect: self.plans.each[0].files.facts().dialect.clone(),
@@ -256,11 +274,11 @@ impl Loading {
         let root = &each[0];
         match (mode, last_id) {
             (Mode::Create, _) => each.iter().try_for_each(|plan| transaction.create(&plan.load.table))?,
-            (Mode::Replace, _) => below
-                .iter()
-                .map(|(table, _)| table)
-                .chain([&root.load.table])
-                .try_for_each(|table| transaction.clear(table))?,
+            (Mode::Replace, _) => {
+                transaction.take_turn(&root.load.table)?;
+                let mut tables = below.iter().map(|(table, _)| table).chain([&root.load.table]);
+                tables.try_for_each(|table| transaction.clear(table))?;
+            }
             (_, Some(last_id)) => last_id.store(transaction.greatest(&root.load.table, ROW_ID)?, Relaxed),
             _ => {}
         }
@@ -269,6 +287,10 @@ impl Loading {
             _ => transaction.insert(&root.load, batches).map(|()| None),
         });
         let (rows, upserted) = loaded.map_err(|error| self.renumbered(error))?;
+        // Only a key that has stopped being unique since the table was looked up lets one row update several.
+        if upserted.is_some_and(|counts| counts.inserted + counts.updated > rows) {
+            return Err(engine::Error::TableChanged(root.load.table.name.to_string()).into());
+        }
         if mode == Mode::Upsert && !below.is_empty() {
             let pairs: Vec<_> =
                 root.pairs.iter().filter(|(_, column)| root.keys.contains(&column.name)).cloned().collect();
@@ -286,10 +308,25 @@ impl Loading {
         Ok((std::iter::once(Ok(rows)).chain(children).collect::<Result<_, Error>>()?, upserted))
     }
 
+    /// The tables were looked up before the upload, and may have been altered since.
+    fn verify(&self, transaction: &mut dyn Transaction) -> Result<(), engine::Error> {
+        let Plans { each, below, .. } = &self.plans;
+        let mode = self.import.options.mode;
+        if mode == Mode::Create {
+            return Ok(());
+        }
+        let children = each[1..].iter().map(|plan| &plan.load.table);
+        let is_cleared = |table: &Table| below.iter().any(|(cleared, _)| cleared.name == table.name);
+        transaction.verify(&each[0].load.table, mode == Mode::Replace)?;
+        children.filter(|table| !is_cleared(table)).try_for_each(|table| transaction.verify(table, false))?;
+        below.iter().try_for_each(|(table, _)| transaction.verify(table, true))
+    }
+
     /// An engine counts only the rows that it was given.
     fn renumbered(&self, mut error: Error) -> Error {
         let rows = match &mut error {
             Error::Engine(engine::Error::RepeatedKey { first, second, .. }) => vec![first, second],
+            Error::Engine(engine::Error::AmbiguousKey { row, .. }) => vec![row],
             Error::Engine(engine::Error::Value(error)) => vec![&mut error.row],
             _ => Vec::new(),
         };

@@ -26,6 +26,9 @@ pub struct ImportOptions {
     /// Lets `replace` take a file with no rows.
     #[param(required = false)]
     pub allow_empty: bool,
+    /// `null` lets an upsert write NULL where a JSON record or one of several files leaves a column out.
+    #[param(required = false)]
+    pub absent: Absent,
     /// Makes `create` build a clustered columnstore.
     #[param(required = false)]
     pub columnstore: bool,
@@ -46,6 +49,14 @@ pub enum Nesting {
     #[default]
     Json,
     Tables,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Absent {
+    #[default]
+    Error,
+    Null,
 }
 
 #[derive(Debug, Default, Clone, Deserialize, IntoParams)]
@@ -98,6 +109,7 @@ impl ImportOptions {
             ("columnstore", self.columnstore, &[Mode::Create]),
             ("schema", intake.schema.is_some(), &[Mode::Create]),
             ("allow_empty", self.allow_empty, &[Mode::Replace]),
+            ("absent", self.absent == Absent::Null, &[Mode::Upsert]),
         ];
         match misplaced.iter().find(|(_, given, modes)| *given && !modes.contains(&self.mode)) {
             Some((option, _, modes)) => Err(table::Error::option(

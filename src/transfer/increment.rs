@@ -1,16 +1,13 @@
 //! Incremental export: the rows since a cursor, and the cursor for the next time.
 
-use base64::Engine as _;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Error;
-use crate::engine::{self, Context, Engine, Source};
-use crate::table::param::Param;
-use crate::table::present::InvalidText;
-use crate::table::select::{CHANGE_COLUMN, Filter, Select, Shape, Sort, Test};
-use crate::table::value::Value;
+use super::cursor::{self, Cursor};
+use super::increment_range::ByColumn;
+use crate::engine::{self, Context, Engine};
+use crate::table::select::{CHANGE_COLUMN, Select, Shape};
 use crate::table::{self, Column, SqlType, Table, name};
 
 const CHANGE_TRACKING: &str = "change_tracking";
@@ -24,29 +21,9 @@ pub struct Increment {
     since_by: Option<String>,
 }
 
-/// Users store it, as unpadded base64url of this JSON.
-#[derive(Serialize, Deserialize)]
-struct Cursor {
-    version: u32,
-    database: String,
-    table: String,
-    by: String,
-    /// `None` while the column has had no value.
-    at: Option<String>,
-}
-
-fn refuse(detail: impl Into<String>) -> Error {
+pub(super) fn refuse(detail: impl Into<String>) -> Error {
     table::Error::option(detail, "Begin with since=start, and then send back each export's Parqway-Cursor as it is.")
         .into()
-}
-
-/// The values of a select's one column.
-pub(super) async fn values(engine: &dyn Engine, select: Select, context: &Context) -> Result<Vec<Value>, Error> {
-    let (mut rows, mut values) = (engine.scan(Source::Table(select), InvalidText::Error, context).await?, Vec::new());
-    while let Some(batch) = rows.next().await? {
-        values.extend((0..batch.rows).map(|row| Value::at(rows.columns[0].ty.kind(), &batch.arrays[0], row)));
-    }
-    Ok(values)
 }
 
 impl Increment {
@@ -59,15 +36,12 @@ impl Increment {
         select: &mut Select,
         context: &Context,
     ) -> Result<Option<String>, Error> {
-        let read = |text: &str| {
-            serde_json::from_slice::<Cursor>(&BASE64.decode(text).ok()?).ok().filter(|cursor| cursor.version == 1)
-        };
         let last = match self.since.as_deref() {
             None if self.since_by.is_none() => return Ok(None),
             None => return Err(refuse("`since_by` needs `since`")),
             Some(_) if select.limit.is_some() => return Err(refuse("`limit` would leave rows behind the cursor")),
             Some("start") => None,
-            Some(text) => Some(read(text).ok_or_else(|| refuse("`since` is not a cursor"))?),
+            Some(text) => Some(Cursor::decode(text).ok_or_else(|| refuse("`since` is not a cursor"))?),
         };
         let rowversion =
             || table.columns.iter().find(|column| column.ty == SqlType::RowVersion).map(|column| column.name.clone());
@@ -78,64 +52,34 @@ impl Increment {
                 table.name
             ))
         })?;
-        let mut next =
-            Cursor { version: 1, database: database.to_owned(), table: table.name.to_string(), by, at: None };
-        if let Some(last) = &last
-            && ((&last.database, &last.table) != (&next.database, &next.table)
-                || !last.by.eq_ignore_ascii_case(&next.by))
-        {
-            return Err(refuse(format!("the cursor is for {} by {}", last.table, last.by)));
+        let mut next = Cursor::new(database, &table.name, by, cursor::scope_of(&select.filters, &context.claims));
+        if let Some(last) = &last {
+            if (&last.database, &last.table) != (&next.database, &next.table) || !last.by.eq_ignore_ascii_case(&next.by)
+            {
+                return Err(refuse(format!("the cursor is for {} by {}", last.table, last.by)));
+            } else if last.scope.is_some() && last.scope != next.scope {
+                return Err(refuse(
+                    "the cursor was made with another `filter` or other session claims, so it would skip rows",
+                ));
+            }
         }
-        next.at = match next.by.as_str() {
-            CHANGE_TRACKING => by_tracking(engine, table, select, last.and_then(|last| last.at)).await?,
+        let last = last.map(|last| last.position);
+        next.position = match next.by.as_str() {
+            CHANGE_TRACKING => by_tracking(engine, table, select, last.and_then(|last| last.at)).await?.into(),
             by => {
-                by_column(engine, table, &table.columns[name::find_column(&table.columns, by)?], select, last, context)
-                    .await?
+                let column = &table.columns[name::find_column(&table.columns, by)?];
+                let by_column = ByColumn { engine, table, column, export: select, context };
+                let (tests, position) = match column.ty {
+                    SqlType::RowVersion => by_column.rowversions(last.and_then(|last| last.at)).await?,
+                    _ => by_column.growing_values(last).await?,
+                };
+                let filters: Vec<_> = by_column.filters(tests).collect();
+                select.filters.extend(filters);
+                position
             }
         };
-        Ok(Some(BASE64.encode(serde_json::json!(next).to_string())))
+        Ok(Some(next.encode()))
     }
-}
-
-async fn by_column(
-    engine: &dyn Engine,
-    table: &Table,
-    column: &Column,
-    select: &mut Select,
-    last: Option<Cursor>,
-    context: &Context,
-) -> Result<Option<String>, Error> {
-    let param = |text: &str| {
-        Param::beside(&column.ty, text).map_err(|_| refuse(format!("the cursor is not a value of `{}`", column.name)))
-    };
-    let (is_first, from, mut tests) = (last.is_none(), last.and_then(|last| last.at), Vec::new());
-    let to = if column.ty == SqlType::RowVersion {
-        let to = Value::Bytes(engine.settled_rowversion().await?).to_string();
-        // The counter has gone back, so the database was restored.
-        if from.as_ref().is_some_and(|from| *from > to) {
-            return Err(engine::Error::CursorExpired.into());
-        }
-        tests.extend(from.map(|from| param(&from).map(|from| Test::Compare(">=", from))).transpose()?);
-        tests.push(Test::Compare("<", param(&to)?));
-        Some(to)
-    } else {
-        tests.extend(from.as_ref().map(|from| param(from).map(|from| Test::Compare(">", from))).transpose()?);
-        let mut newest = Select {
-            order: vec![Sort { column: column.clone(), descending: true }],
-            limit: Some(1),
-            ..Select::values_of(table, column, Shape::Rows)
-        };
-        newest.filters.extend(tests.iter().map(|test| Filter { column: column.clone(), test: test.clone() }));
-        let to = values(engine, newest, context).await?.pop().map(|value| value.to_string()).or(from);
-        // Rows without a value come once, with the first export.
-        match to.as_deref().map(param).transpose()? {
-            Some(to) => tests.push(if is_first { Test::CompareOrNull("<=", to) } else { Test::Compare("<=", to) }),
-            None => tests.extend([Some(Test::Null), (!is_first).then_some(Test::NotNull)].into_iter().flatten()),
-        }
-        to
-    };
-    select.filters.extend(tests.into_iter().map(|test| Filter { column: column.clone(), test }));
-    Ok(to)
 }
 
 async fn by_tracking(
@@ -156,6 +100,12 @@ async fn by_tracking(
     };
     let (oldest, newest) =
         engine.tracked_versions(&table.name).await?.filter(|_| !table.key.is_empty()).ok_or_else(untracked)?;
+    // The server reports the key of every changed row, and no policy can be applied to a row that is gone.
+    if engine.has_row_security(&table.name).await? {
+        let detail =
+            format!("{} has row-level security, and change tracking would show the keys of hidden rows", table.name);
+        return Err(table::Error::option(detail, "Use a rowversion or another column in `since_by`.").into());
+    }
     let since = from.map(|from| from.parse().map_err(|_| refuse("the cursor holds no version"))).transpose()?;
     if since.is_some_and(|since| !(oldest..=newest).contains(&since)) {
         return Err(engine::Error::CursorExpired.into());

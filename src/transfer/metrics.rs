@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::engine::{Database, Scanned};
+use crate::engine::{Database, QueryLogins, Scanned};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -66,11 +66,13 @@ impl Default for Metrics {
 
 impl Metrics {
     pub fn see_pools(&self, name: &str, database: &Database) {
-        let logins = [("own", Some(&database.engine)), ("query", database.query_engine.as_ref())];
-        for (login, (lane, status)) in logins
-            .iter()
-            .filter_map(|(login, engine)| Some((login, (*engine)?)))
-            .flat_map(|(login, engine)| std::iter::repeat(login).zip(engine.pools()))
+        let mut logins = vec![("own".to_owned(), &database.engine)];
+        if let Some(QueryLogins { general, by_role }) = &database.query_logins {
+            logins.extend(general.iter().map(|engine| ("query".to_owned(), engine)));
+            logins.extend(by_role.iter().map(|(role, engine)| (format!("role {role}"), engine)));
+        }
+        for (login, (lane, status)) in
+            logins.iter().flat_map(|(login, engine)| std::iter::repeat(login).zip(engine.pools()))
         {
             for (state, count) in
                 [("idle", status.available), ("busy", status.size - status.available), ("waiting", status.waiting)]

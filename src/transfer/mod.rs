@@ -1,7 +1,9 @@
 //! Transfers: the tasks that move rows between an engine and a format, and their deadlines.
 
 mod admission;
+mod commit_gate;
 mod convert;
+mod cursor;
 #[cfg(feature = "lake")]
 mod delta_export;
 #[cfg(feature = "lake")]
@@ -19,12 +21,14 @@ mod import;
 mod import_options;
 mod import_plan;
 mod increment;
+mod increment_range;
 mod inspect;
 mod limits;
 mod metrics;
 mod nested_plan;
 mod parallel;
 mod partition;
+mod redact;
 mod rejects;
 mod report;
 mod scan;
@@ -41,13 +45,14 @@ use bytesize::ByteSize;
 
 use crate::{auth, engine, format, store, table};
 pub use admission::Transfers;
+pub use commit_gate::{CommitGate, CommitRequest};
 pub use convert::{Convert, ConvertOptions};
 pub use download::Download;
 pub use embed::Embed;
 pub use export::Export;
 pub use files::Input;
 pub use import::Import;
-pub use import_options::{FitOptions, ImportOptions, Intake, Nan, Nesting};
+pub use import_options::{Absent, FitOptions, ImportOptions, Intake, Nan, Nesting};
 pub use increment::Increment;
 pub use inspect::{Inspect, InspectOptions, Inspection};
 pub use limits::Limits;
@@ -90,6 +95,8 @@ pub enum Error {
     TooLarge(ByteSize),
     #[error("the file has no rows, so replacing would only empty the table")]
     EmptyReplace,
+    #[error("the export has no rows, so overwriting would only delete what {0} holds")]
+    EmptyOverwrite(String),
     #[error("cannot keep the file on disk: {0}")]
     Spool(#[from] std::io::Error),
     #[error("the transfer stopped before its end")]
@@ -103,6 +110,16 @@ impl From<arrow::error::ArrowError> for Error {
 }
 
 impl Error {
+    /// For an error during a commit. A store that failed to answer may have done as it was asked.
+    pub fn during_commit(self) -> Self {
+        match self {
+            Self::Store(store::Error::Failed(_)) | Self::Stopped => {
+                engine::Error::OutcomeUnknown(self.to_string()).into()
+            }
+            refusal => refusal,
+        }
+    }
+
     fn in_file(self, name: &Option<String>) -> Self {
         match name {
             Some(name) => Self::InFile(name.clone(), Box::new(self)),

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use arrow::array::AsArray;
 use tokio::runtime::Handle;
 
 use super::files::Files;
+use super::import_options::Absent;
 use super::import_plan::{Plan, Plans};
 use super::unnest::{POSITION, Tier, inherited_name};
 use super::{Error, Import};
 use crate::table::flatten::{JOINT, Marker, ROW_ID, ROW_PRESENT};
 use crate::table::matching::{self, Chosen, Mode, Naming, Skipped};
 use crate::table::name::MAX_NAME_UNITS;
-use crate::table::{self, Column, Link, Origin, Table, TableName, embed, name};
+use crate::table::nest::Layout;
+use crate::table::{self, Column, Link, Origin, SqlType, Table, TableName, embed, name};
 
 /// The most tables that one import fills or one export embeds.
 pub const MAX_TABLES: usize = 64;
@@ -29,6 +32,10 @@ impl Import {
             .into_iter()
             .map(|(source, _)| source)
             .collect();
+        // Once a record is flattened, an absent list or struct looks like a NULL one.
+        if self.options.mode == Mode::Upsert && self.options.absent == Absent::Error {
+            sources.iter().try_for_each(|source| files.check_present(*source))?;
+        }
         let root = |last_id| Tier::root(&files, &sources, self.intake.schema.as_deref().unwrap_or_default(), last_id);
         let is_numbered =
             if is_new { self.keys.is_empty() && !root(None)?.fields().is_empty() } else { self.table.key == [ROW_ID] };
@@ -42,10 +49,13 @@ impl Import {
         let mut plans = Plans { last_id: is_numbered.then(Arc::default), ..Plans::default() };
         let (tier, keys) =
             (root(plans.last_id.as_ref())?, if is_numbered { vec![ROW_ID.to_owned()] } else { self.keys.clone() });
-        let flat = tier.files();
+        let mut flat = tier.files();
         let mut chosen = Naming { columns: None, ..naming.clone() }.choose(&flat.names, &mut skipped)?;
         chosen.sort_by_key(|(_, name)| name != ROW_ID);
         self.settle_markers(&flat, &self.table, &mut chosen, &mut skipped);
+        if self.options.mode == Mode::Upsert {
+            self.complete_null_structs(&mut flat, &mut chosen)?;
+        }
         plans.each.push(self.plan_table(flat, &chosen, self.table.clone(), &keys, skipped)?);
         self.plan_children(&tier, &mut plans.each)?;
         if matches!(self.options.mode, Mode::Replace | Mode::Upsert) {
@@ -76,6 +86,41 @@ impl Import {
                 _ => chosen.push((source, name)),
             }
         }
+    }
+
+    /// An upsert leaves the fields that no record has as they are, which would keep part of a struct that is now NULL.
+    fn complete_null_structs(&self, files: &mut Files, chosen: &mut Vec<Chosen>) -> Result<(), Error> {
+        for (source, marker_name) in chosen.clone() {
+            let Some(marker) = Marker::parse(&marker_name).filter(|marker| marker.layout == Layout::Struct) else {
+                continue;
+            };
+            let is_chosen =
+                |column: &Column| name::position(chosen.iter().map(|(_, name)| name.as_str()), &column.name).is_some();
+            let is_lacking = |column: &&Column| column.name.starts_with(&marker.prefix()) && !is_chosen(column);
+            let lacking: Vec<_> =
+                self.table.columns.iter().filter(is_lacking).map(|column| column.name.clone()).collect();
+            if lacking.is_empty() || !self.has_null_struct(files, source, &marker_name)? {
+                continue;
+            } else if self.options.absent == Absent::Error {
+                return Err(table::Error::mismatch(
+                    &lacking[0],
+                    format!("`{}` is NULL in some records, and the others leave out `{}`", marker.name, lacking[0]),
+                    "Upsert the two kinds of record apart. If absent means NULL, add absent=null.",
+                )
+                .into());
+            }
+            chosen.extend(lacking.into_iter().map(|name| (files.add_absent(marker.name.to_owned()), name)));
+        }
+        Ok(())
+    }
+
+    fn has_null_struct(&self, files: &Files, marker: usize, name: &str) -> Result<bool, Error> {
+        let mut has_null = false;
+        files.read(&[(marker, Column::new(name, SqlType::Bit))], self.intake.consent, &mut |converted| {
+            has_null |= converted.exact.arrays[0].as_boolean().false_count() > 0;
+            Ok(())
+        })?;
+        Ok(has_null)
     }
 
     /// Plans the descendants of the last plan, whose tier this is.

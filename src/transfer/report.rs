@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 use super::import_plan::Plan;
 use super::rejects::Reject;
 use crate::format::Dialect;
-use crate::table::Column;
 use crate::table::matching::{Mode, Skipped};
+use crate::table::{Column, Origin};
 
 /// What an import did, or in a dry run would do.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -27,6 +27,9 @@ pub struct Report {
     pub(super) columns: Vec<Matched>,
     /// The file's columns that were not loaded.
     pub(super) skipped: Vec<Skipped>,
+    /// The table's columns that the file, or one of several, lacks.
+    #[serde(default)]
+    pub(super) missing: Vec<Missing>,
     /// The statements that create the table and its children.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) ddl: Option<String>,
@@ -61,6 +64,17 @@ pub struct Child {
     pub rows: u64,
     pub columns: Vec<Matched>,
     pub skipped: Vec<Skipped>,
+    #[serde(default)]
+    pub missing: Vec<Missing>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[schema(as = MissingColumn)]
+pub struct Missing {
+    column: String,
+    /// What new rows get in it: `null`, `default` or `identity`. The rows that an upsert updates keep their values.
+    #[schema(example = "null")]
+    filled_with: String,
 }
 
 impl Report {
@@ -81,6 +95,26 @@ impl Plan {
             rows,
             columns: self.pairs.iter().map(matched).collect(),
             skipped: self.skipped.clone(),
+            missing: self
+                .load
+                .table
+                .columns
+                .iter()
+                .chain(&self.load.table.unlisted)
+                .filter_map(|column| self.missing(column))
+                .collect(),
         }
+    }
+
+    fn missing(&self, column: &Column) -> Option<Missing> {
+        let source = self.pairs.iter().find(|(_, loaded)| loaded.name == column.name).map(|(source, _)| *source);
+        let filled_with = match (source, column.origin) {
+            (Some(source), _) if self.files.each_file(source).all(|column| column.is_some()) => return None,
+            (_, Origin::Generated(_)) => return None,
+            (Some(_), _) | (None, Origin::None) => "null",
+            (None, Origin::Default) => "default",
+            (None, Origin::Identity) => "identity",
+        };
+        Some(Missing { column: column.name.clone(), filled_with: filled_with.to_owned() })
     }
 }

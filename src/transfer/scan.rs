@@ -6,10 +6,12 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 
 use super::{Error, compute};
-use crate::engine::{self, Context, Engine, Isolation, Rows, Source};
+use crate::engine::{self, Context, Engine, Isolation, PendingCommit, Rows, Source};
 use crate::table::assemble::Assembler;
 use crate::table::embed::Embedding;
 use crate::table::present::InvalidText;
+use crate::table::select::Select;
+use crate::table::value::Value;
 use crate::table::{Batch, Column, buffer};
 
 #[derive(Clone)]
@@ -28,6 +30,7 @@ pub struct Scan {
     /// `None` once the limit is passed.
     batches: Option<BoxStream<'static, Result<Batch, Error>>>,
     left: u64,
+    pending_commit: PendingCommit,
 }
 
 impl Reading {
@@ -41,8 +44,11 @@ impl Reading {
             .flat_map(|embedding| &embedding.members)
             .flat_map(|member| member.columns.clone())
             .collect();
-        let first = self.clone().open(sources.next().ok_or(Error::Stopped)?, planned).await?;
+        let mut first = self.clone().open(sources.next().ok_or(Error::Stopped)?, planned).await?;
         let (result, isolation) = (first.columns.clone(), first.isolation);
+        // With a limit the result is a preview, which may be cut off anywhere, so the query is always rolled back.
+        let pending_commit =
+            if limit.is_none() { std::mem::take(&mut first.pending_commit) } else { PendingCommit::default() };
         let later = |source| {
             let embedding = self.embedding.clone();
             self.clone()
@@ -60,6 +66,7 @@ impl Reading {
             isolation,
             batches: Some(batches),
             left: limit.unwrap_or(u64::MAX),
+            pending_commit,
         })
     }
 
@@ -72,6 +79,36 @@ impl Reading {
             None => Ok(rows),
         }
     }
+}
+
+/// Hands on each row of a select as single values, until `take` returns false. This is for small reads.
+pub async fn visit_rows(
+    engine: &dyn Engine,
+    select: Select,
+    invalid_text: InvalidText,
+    context: &Context,
+    mut take: impl FnMut(&[Value]) -> bool,
+) -> Result<(), Error> {
+    let mut rows = engine.scan(Source::Table(select), invalid_text, context).await?;
+    while let Some(batch) = rows.next().await? {
+        let columns = rows.columns.iter().zip(&batch.arrays);
+        let values =
+            |row| columns.clone().map(|(column, array)| Value::at(column.ty.kind(), array, row)).collect::<Vec<_>>();
+        if !(0..batch.rows).all(|row| take(&values(row))) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// The values of a select's one column.
+pub async fn values(engine: &dyn Engine, select: Select, context: &Context) -> Result<Vec<Value>, Error> {
+    let mut values = Vec::new();
+    let keep = |row: &[Value]| {
+        values.extend_from_slice(row);
+        true
+    };
+    visit_rows(engine, select, InvalidText::Error, context, keep).await.map(|()| values)
 }
 
 fn records(rows: Rows, embedding: Option<Embedding>) -> BoxStream<'static, Result<Batch, Error>> {
@@ -95,6 +132,11 @@ fn records(rows: Rows, embedding: Option<Embedding>) -> BoxStream<'static, Resul
 }
 
 impl Scan {
+    /// Ends the read. Whatever its SQL changed lasts only if this is committed.
+    pub fn finish(self) -> PendingCommit {
+        self.pending_commit
+    }
+
     pub async fn next(&mut self) -> Result<Option<Batch>, Error> {
         let Some(batches) = &mut self.batches else { return Ok(None) };
         let Some(batch) = batches.try_next().await? else { return Ok(None) };

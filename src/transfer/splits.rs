@@ -3,9 +3,10 @@
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::{Error, Ticket, increment};
+use super::{Error, Ticket, scan};
 use crate::engine::Engine;
-use crate::table::select::{Criteria, Filter, Projection, Select, Shape};
+use crate::table::filter::Filter;
+use crate::table::select::{Criteria, Projection, Select, Shape};
 use crate::table::{self, Column, Origin, SqlType, Table, name};
 
 const MAX_COUNT: u32 = 1000;
@@ -74,7 +75,7 @@ impl Splits {
         let mut select = Select::values_of(&self.table, &self.column, Shape::SplitPoints(self.count));
         select.filters.extend_from_slice(within);
         let mut bounds: Vec<_> =
-            increment::values(engine, select, &ticket.context).await?.iter().map(ToString::to_string).collect();
+            scan::values(engine, select, &ticket.context).await?.iter().map(ToString::to_string).collect();
         // Other text would be bound as nvarchar, which a SQL collation sorts differently from varchar.
         bounds.retain(|bound| bound.is_ascii() || !self.column.ty.is_narrow_text());
         bounds.dedup();

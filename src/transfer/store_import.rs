@@ -51,7 +51,7 @@ impl Origin {
                 name,
                 value,
             });
-            inputs.push(Input { blob, name: Some(path), constants: constants.collect() });
+            inputs.push(Input { name: Some(path), constants: constants.collect(), ..blob.into() });
         }
         Ok(inputs)
     }
@@ -65,8 +65,11 @@ pub(super) struct WithConstants {
 }
 
 impl WithConstants {
-    pub fn new(file: Box<dyn Reader>, constants: Vec<Constant>) -> Self {
+    pub fn new(file: Box<dyn Reader>, constants: Vec<Constant>, sometimes_absent: &[String]) -> Self {
         let (mut columns, mut values) = (file.columns().to_vec(), Vec::new());
+        for column in &mut columns {
+            column.is_sometimes_absent |= sometimes_absent.contains(column.field.name());
+        }
         for Constant { name, ty, value } in constants {
             if name::position(columns.iter().map(|column| column.field.name().as_str()), &name).is_none() {
                 columns.push(FileColumn {

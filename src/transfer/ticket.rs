@@ -4,11 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Error, Transfers};
+use super::{CommitGate, Error, Transfers};
 use crate::auth::Caller;
 use crate::engine::{Context, Isolation, Tally};
+use crate::store::FolderCommit;
 
 #[derive(Clone)]
 pub struct Work {
@@ -53,7 +54,7 @@ pub struct Ticket {
     pub context: Context,
     pub progress: Arc<Progress>,
     /// Whoever must agree before the transfer makes its work last.
-    pub gate: Option<mpsc::Sender<oneshot::Sender<()>>>,
+    pub gate: Option<CommitGate>,
     work: Work,
     pub(super) started: Instant,
     span: tracing::Span,
@@ -100,18 +101,20 @@ impl Ticket {
             Err(_) if self.is_committing.load(Relaxed) => work.await,
             outcome => outcome.unwrap_or(Err(Error::TimedOut(limit))),
         };
+        let outcome = if self.is_committing.load(Relaxed) { outcome.map_err(Error::during_commit) } else { outcome };
         outcome.inspect_err(|_| self.settle(false))
     }
 
     /// Comes just before the work is made to last. From here on the deadline no longer applies.
-    pub(super) async fn pass_gate(&self) -> Result<(), Error> {
+    pub(super) async fn begin_commit(&self, commit: Option<&FolderCommit>) -> Result<(), Error> {
         self.is_committing.store(true, Relaxed);
-        let (Some(gate), (ask, answer)) = (&self.gate, oneshot::channel()) else { return Ok(()) };
-        gate.send(ask).await.map_err(|_| Error::Stopped)?;
-        answer.await.map_err(|_| Error::Stopped)
+        match &self.gate {
+            Some(gate) => gate.pass(commit).await,
+            None => Ok(()),
+        }
     }
 
-    /// The first word counts.
+    /// Only the first outcome is recorded.
     pub(super) fn settle(&self, succeeded: bool) {
         self.outcome.get_or_init(|| if succeeded { "ok" } else { "failed" });
     }

@@ -2,7 +2,7 @@
 
 use std::net::{TcpListener, UdpSocket};
 
-use crate::support::tds::{Certificate, Fault, Front, Request};
+use crate::support::tds::{Certificate, Fault, Front, Request, frames};
 use crate::support::{Builder, Db, assert_contains, eventually};
 
 fn at(db: &Db, server: &str, more: &str) -> Builder {
@@ -120,6 +120,8 @@ fn a_refused_login_names_the_user() {
 fn a_connection_is_reset_and_then_used_again() {
     let db = Db::sql_server();
     let service = db.builder().config("[databases.default]\nmax_connections = 1").start();
+    // The recording server's reset keeps the session context, and Microsoft's clears it.
+    db.proxy().on("IF SESSION_CONTEXT(N'parqway reset')", Fault::Answer(frames::done(0, 0)));
     service.query("SELECT 1 AS first").expect(200);
     service.query("SELECT 2 AS second").expect(200);
 

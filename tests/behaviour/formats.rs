@@ -181,3 +181,14 @@ fn jobs_and_stores_take_every_format() {
     assert_eq!(service.follow(empty["download_url"].as_str().unwrap(), &[]).expect(200).text(), "");
     assert_eq!(service.get("/v1/tables/orders?format=jsonl&limit=0").expect(200).text(), "");
 }
+
+#[test]
+fn csv_guards_only_what_a_spreadsheet_could_compute() {
+    let service = crate::support::Builder::new("serve").start();
+    let texts = ["+47 555 0001", "+55 (12) 5550-0100", "-", "+1+1", "-5", "'-"];
+    let file = crate::support::parquet(&[("t", crate::support::array("Utf8", &texts))]);
+    let csv = service.convert("format=csv", file).expect(200).text();
+    let cells: Vec<_> = csv.lines().skip(1).map(|line| line.trim_matches('"')).collect();
+    assert_eq!(cells, ["+47 555 0001", "+55 (12) 5550-0100", "-", "'+1+1", "'-5", "''-"]);
+    assert_eq!(service.convert("", csv).file().column("t"), texts);
+}

@@ -17,7 +17,42 @@ fn since(service: &Service, options: &str) -> (String, String) {
     (ids.concat(), format!("since={cursor}"))
 }
 
+/// The catalog's next answer about the versions that change tracking has.
+pub fn tracked_versions(db: &Db, oldest: i64, newest: i64) {
+    let [oldest, newest] = [oldest, newest].map(|version| [version.to_le_bytes().to_vec()]);
+    let answer = frames::result(&[("", &[0x7f], &oldest), ("", &[0x7f], &newest)]);
+    db.proxy().on("CHANGE_TRACKING_CURRENT", Fault::Answer(answer));
+}
+
 on_each_engine! {
+    fn a_row_that_is_dated_in_the_future_hides_no_later_change(db) {
+        db.run("CREATE TABLE t (id int, at datetime); INSERT INTO t VALUES (1, '2024-01-01 10:00:00'), (2, '2972-01-01 10:00:00')");
+        let service = db.serve();
+        let (ids, first) = since(&service, "since=start&since_by=at");
+        assert_eq!((ids.as_str(), since(&service, &first)), ("12", (String::new(), first.clone())));
+
+        db.run("INSERT INTO t VALUES (3, '2024-01-02 10:00:00')");
+        let (ids, second) = since(&service, &first);
+        assert_eq!((ids.as_str(), since(&service, &second).0.as_str()), ("23", ""));
+        db.run("INSERT INTO t VALUES (4, '2973-01-01 10:00:00')");
+        let (ids, third) = since(&service, &second);
+        assert_eq!(ids, "4");
+        db.run("UPDATE t SET at = '2024-01-03 10:00:00' WHERE id IN (2, 4)");
+        let (ids, fourth) = since(&service, &third);
+        assert_eq!((ids.as_str(), since(&service, &fourth).0.as_str()), ("24", ""));
+    }
+
+    fn a_cursor_is_refused_with_another_filter(db) {
+        db.run("CREATE TABLE t (id int, n int); INSERT INTO t VALUES (1, 1), (2, 2)");
+        let service = db.serve();
+        let (_, cursor) = since(&service, "since=start&since_by=id&filter=n:eq:2&filter=id:gt:0");
+        db.run("INSERT INTO t VALUES (3, 2)");
+        assert_eq!(since(&service, &format!("{cursor}&filter=ID:gt:0&filter=n:eq:02")).0, "3");
+        for other in ["", "&filter=n:eq:1&filter=id:gt:0"] {
+            service.get(&format!("/v1/tables/t?{cursor}{other}")).problem(400, "invalid_option", "another `filter`");
+        }
+    }
+
     fn by_a_column_each_row_comes_once(db) {
         db.with_orders().run("CREATE TABLE t (id int, at datetime)");
         let service = db.serve();
@@ -57,6 +92,8 @@ fn by_rowversion_a_row_at_or_past_the_oldest_open_transaction_waits_for_the_next
     let (ids, first) = since(&service, "since=start");
     settled(2);
     assert_eq!([ids, since(&service, &first).0], ["1", "2"]);
+    db.proxy().on("MIN_ACTIVE_ROWVERSION", Fault::Answer(frames::result(&[("", &[0xad, 8, 0], &[])])));
+    service.get(&format!("/v1/tables/t?{first}")).problem(400, "invalid_option", "read-only");
     settled(0);
     service.get(&format!("/v1/tables/t?{first}")).problem(410, "cursor_expired", "no longer");
 }
@@ -66,13 +103,7 @@ fn by_change_tracking_an_expired_cursor_is_a_410() {
     let db = Db::sql_server();
     db.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
     let service = db.serve();
-    let kept = |oldest: i64, newest: i64| {
-        let [oldest, newest] = [oldest, newest].map(|version| [version.to_le_bytes().to_vec()]);
-        db.proxy().on(
-            "CHANGE_TRACKING_CURRENT",
-            Fault::Answer(frames::result(&[("", &[0x7f], &oldest), ("", &[0x7f], &newest)])),
-        );
-    };
+    let kept = |oldest, newest| tracked_versions(&db, oldest, newest);
     kept(0, 5);
     let (_, cursor) = since(&service, "since=start&since_by=change_tracking");
     kept(6, 9);
@@ -109,4 +140,68 @@ fn rowversion_loses_no_row_of_a_transaction_that_commits_late() {
     let (early, cursor) = since(&service, "since=start");
     db.run("COMMIT");
     assert_eq!([early, since(&service, &cursor).0], ["", "12"]);
+}
+
+#[test]
+fn a_cursor_from_the_future_that_does_not_say_where_the_clock_stood_is_a_410() {
+    use base64::Engine as _;
+
+    let db = Db::sqlite();
+    db.run("CREATE TABLE t (id int, at datetime)");
+    let cursor = json!({"version": 1, "database": "default", "table": "t", "by": "at", "at": "2972-01-01T10:00:00"});
+    let cursor = base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(cursor.to_string());
+    db.serve().get(&format!("/v1/tables/t?since={cursor}")).problem(410, "cursor_expired", "no longer");
+}
+
+#[test]
+fn a_cursor_is_refused_with_other_session_claims() {
+    let db = Db::sqlite();
+    db.run("CREATE TABLE t (id int)");
+    let service = db.builder().config("[auth]\nsession_claims = ['tenant']").start();
+    let (_, cursor) = since(&service, "since=start&since_by=id");
+    let other = crate::support::token(json!({"scope": "admin", "tenant": "other"}));
+    service.send_as(&other, "GET", &format!("/v1/tables/t?{cursor}"), b"").problem(
+        400,
+        "invalid_option",
+        "session claims",
+    );
+}
+
+#[test]
+fn by_a_varchar_a_bound_that_is_not_ascii_is_compared_as_varchar() {
+    let db = Db::sql_server();
+    db.run("CREATE TABLE t (id int, code varchar(20) COLLATE SQL_Latin1_General_CP1_CI_AS); INSERT INTO t VALUES (1, 'a'), (2, N'é-b')");
+    let service = db.serve();
+    let (ids, cursor) = since(&service, "since=start&since_by=code");
+    db.run("INSERT INTO t VALUES (3, N'éc')");
+    assert_eq!([ids, since(&service, &cursor).0], ["12", "3"]);
+    // The recording server sorts varchar and nvarchar alike, so only the request shows which was compared.
+    assert!(!db.proxy().connections_of(|request| request.mentions("[code] > CAST(@p1 COLLATE")).is_empty());
+}
+
+#[test]
+#[ignore = "needs Microsoft's SQL Server"]
+fn by_a_varchar_no_row_is_missed_where_nvarchar_sorts_otherwise() {
+    let db = Db::sql_server();
+    db.run("CREATE TABLE t (id int, code varchar(20) COLLATE SQL_Latin1_General_CP1_CI_AS); INSERT INTO t VALUES (1, N'é-c')");
+    let service = db.serve();
+    let (_, cursor) = since(&service, "since=start&since_by=code");
+    // As nvarchar the hyphen is ignored, and this comes first.
+    db.run("INSERT INTO t VALUES (2, N'éb')");
+    assert_eq!(since(&service, &cursor).0, "2");
+}
+
+#[test]
+fn a_change_to_a_row_of_today_comes_although_its_date_stays() {
+    for declared in ["date", "text"] {
+        let db = Db::sqlite();
+        db.run(&format!(
+            "CREATE TABLE t (id int, at {declared}); INSERT INTO t VALUES (1, '2024-01-01'), (2, date('now'))"
+        ));
+        let service = db.serve();
+        let (_, cursor) = since(&service, "since=start&since_by=at");
+        assert_eq!(since(&service, &cursor).0, "");
+        db.run("UPDATE t SET id = 3 WHERE id = 2");
+        assert_eq!(since(&service, &cursor).0, "3");
+    }
 }

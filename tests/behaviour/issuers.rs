@@ -40,8 +40,12 @@ impl Signer {
     }
 
     fn call(&self, service: &Service, issuer: &str, audience: &str) -> Answer {
+        self.call_with(service, issuer, audience, json!({"roles": ["read"]}))
+    }
+
+    fn call_with(&self, service: &Service, issuer: &str, audience: &str, mut claims: Value) -> Answer {
         let header = Header { kid: Some(self.id.to_owned()), ..Header::new(self.algorithm) };
-        let claims = json!({"iss": issuer, "aud": audience, "exp": 4_000_000_000_u64, "roles": ["read"]});
+        (claims["iss"], claims["aud"], claims["exp"]) = (json!(issuer), json!(audience), json!(4_000_000_000_u64));
         service.send_as(&jsonwebtoken::encode(&header, &claims, &self.encoding()).unwrap(), "GET", "/v1/tables", b"")
     }
 }
@@ -161,4 +165,33 @@ fn keys_are_not_fetched_in_the_clear() {
         &Builder::new("serve").config("[[auth.issuers]]\nissuer = 'http://id.invalid'\naudience = 'a'").refusal(),
         "https",
     );
+}
+
+#[test]
+fn an_entra_users_authority_comes_from_roles_and_an_id_token_has_none() {
+    let (tenant, application) = ("11111111-2222-3333-4444-555555555555", "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee");
+    let signer = Signer::new("k", Algorithm::ES256);
+    let mock = provider(&Arc::new(Mutex::new(vec![signer.jwk()])));
+    let service = trusting(format!(
+        "[auth.entra]\ntenant = '{tenant}'\naudience = '{application}'\nauthority = '{0}'\n\
+         [[auth.issuers]]\nissuer = '{0}'\naudience = '{application}'\n[roles.analyst]\ntables = ['sales']",
+        mock.url
+    ));
+    for issuer in [format!("{}/{tenant}/v2.0", mock.url), mock.url.clone()] {
+        for (mut claims, status) in [
+            (json!({"scp": "read"}), 403),
+            (json!({"scp": "admin user_impersonation"}), 403),
+            (json!({"scp": "read", "roles": ["analyts"]}), 403),
+            (json!({"scp": "write", "roles": ["read"]}), 403),
+            (json!({"scp": "read", "roles": ["admin"]}), 200),
+            (json!({"scp": "read", "roles": ["analyst"]}), 200),
+            (json!({"scp": "user_impersonation", "roles": ["read"]}), 200),
+            (json!({"roles": ["read"], "azp": "an application", "ver": "2.0"}), 200),
+            (json!({"roles": ["read"], "nonce": "n"}), 401),
+            (json!({"roles": ["read"], "ver": "2.0"}), 401),
+        ] {
+            claims["tid"] = json!(tenant);
+            assert_eq!(signer.call_with(&service, &issuer, application, claims.clone()).status, status, "{claims}");
+        }
+    }
 }

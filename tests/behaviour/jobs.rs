@@ -11,7 +11,7 @@ fn export() -> Value {
     json!({"export": {"table": "orders"}})
 }
 
-fn id(accepted: &Answer) -> String {
+pub fn id(accepted: &Answer) -> String {
     serde_json::from_slice::<Value>(&accepted.expect(202).body).unwrap()["id"].as_str().unwrap().to_owned()
 }
 
@@ -25,12 +25,15 @@ fn with_key(service: &Service, key: &str, path: &str, body: &[u8]) -> Answer {
 }
 
 /// One of any number that share this folder.
-fn replica(db: &Db, shared: &TempDir) -> Service {
+pub fn replica(db: &Db, shared: &TempDir) -> Service {
+    replica_with(db, shared, "lease = '3s'")
+}
+
+/// `more_config` goes on from `[jobs]`.
+pub fn replica_with(db: &Db, shared: &TempDir, more_config: &str) -> Service {
+    let folder = shared.path().display();
     db.builder()
-        .config(format!(
-            "[stores.shared]\nfolder = '{}'\n[jobs]\nstore = 'shared'\nlease = '3s'",
-            shared.path().display()
-        ))
+        .config(format!("[stores.shared]\nfolder = '{folder}'\n[jobs]\nstore = 'shared'\n{more_config}"))
         .start()
 }
 
@@ -125,7 +128,7 @@ fn a_link_opens_one_thing_for_a_while_and_a_job_is_its_callers_own() {
     service.send_as(&token(json!({"scope": "metrics"})), "GET", &path, b"").expect(404);
     assert_eq!(service.get("/v1/jobs").json()["jobs"].as_array().unwrap().len(), 2);
     service.get(&format!("{path}/result")).file();
-    service.send("DELETE", &path, b"").expect(204);
+    service.send("DELETE", &format!("{path}?forget=true"), b"").expect(204);
     service.get(&path).expect(404);
 }
 
@@ -182,7 +185,7 @@ fn a_key_makes_a_job_or_an_import_run_once() {
     // Nor does forgetting that try free it.
     for job in service.get("/v1/jobs").json()["jobs"].as_array().unwrap().iter().filter(|job| job["state"] == "failed")
     {
-        service.send("DELETE", &format!("/v1/jobs/{}", job["id"].as_str().unwrap()), b"").expect(204);
+        service.send("DELETE", &format!("/v1/jobs/{}?forget=true", job["id"].as_str().unwrap()), b"").expect(204);
     }
     with_key(&service, "b", "/v1/tables/t", &new_orders()).expect(200);
     assert_eq!(db.rows("SELECT count(*) FROM t"), ["2"]);
@@ -240,7 +243,7 @@ fn a_jobs_own_words_do_not_take_a_querys_parameters_and_an_empty_list_is_none() 
     let db = Db::sqlite();
     let service =
         db.builder().config("[queries.echo]\nsql = 'SELECT @table AS t'\nparams.table = { type = 'int' }").start();
-    let done = service.job(json!({"export": {"query": "echo", "params": {"table": 7}, "columns": []}})).json();
+    let done = service.job(json!({"export": {"query": "echo", "params": {"table": 7}, "order": []}})).json();
     assert_eq!(service.follow(done["download_url"].as_str().unwrap(), &[]).file().rows(), ["7"]);
 }
 
@@ -252,4 +255,115 @@ fn a_table_is_copied_by_an_import_from_a_query() {
         json!({"import": {"table": "copy", "mode": "create"}, "from": {"table": "orders", "filter": ["id:lt:3"]}});
     assert_eq!(service.job(job).json()["scan"], json!(null));
     assert_eq!(db.rows("SELECT id, customer FROM copy"), ["1|Ada", "2|Zoë"]);
+}
+
+#[test]
+fn an_empty_list_of_columns_is_an_error_and_not_all_of_them() {
+    let db = Db::sqlite();
+    let service = db.with_orders().serve();
+    let copy = |mut words: Value| {
+        words["table"] = json!("orders");
+        json!({"import": words, "from": {"table": "orders"}})
+    };
+    for job in [
+        json!({"export": {"table": "orders", "columns": []}}),
+        json!({"export": {"table": "orders", "columns": [], "embed": "*"}}),
+        json!({"export": {"sql": "SELECT * FROM orders", "columns": []}}),
+        copy(json!({"columns": [], "mode": "replace"})),
+        copy(json!({"keys": [], "mode": "upsert"})),
+    ] {
+        service.post("/v1/jobs", job).problem(400, "invalid_option", "is empty");
+    }
+    // As a shell leaves an option whose variable is not set.
+    for option in ["columns", "limit", "since", "db", "filter"] {
+        service.get(&format!("/v1/tables/orders?{option}=")).problem(400, "invalid_option", "");
+    }
+}
+
+#[test]
+fn a_late_cancel_forgets_neither_the_result_nor_the_key() {
+    let db = Db::sqlite();
+    let service = db.with_orders().serve();
+    let job = json!({"import": {"table": "copy", "mode": "create"}, "from": {"table": "orders"}}).to_string();
+    let start = || with_key(&service, "once", "/v1/jobs", job.as_bytes());
+    let accepted = start();
+    service.outcome(&accepted).expect(200);
+    let path = format!("/v1/jobs/{}", id(&accepted));
+    service.send("DELETE", &path, b"").problem(409, "job_finished", "is over");
+    assert_eq!(id(&start()), id(&accepted));
+
+    service.send("DELETE", &format!("{path}?forget=true"), b"").expect(204);
+    service.follow(accepted.header("location"), &[]).expect(404);
+    start().problem(409, "table_exists", "copy");
+}
+
+#[test]
+fn a_key_holds_whatever_scopes_its_retry_has() {
+    let db = Db::sqlite();
+    db.run("CREATE TABLE t (id int, amount real)");
+    let service = db.builder().config("[roles.loader]\ntables = ['t']").start();
+    let load = |scope: &str| {
+        let headers =
+            [("authorization", &*format!("Bearer {}", token(json!({"scope": scope})))), ("idempotency-key", "k")];
+        service.request("POST", "/v1/tables/t", &headers, &new_orders())
+    };
+    for scope in ["read write", "write", "admin"] {
+        assert_eq!(load(scope).json()["rows"], 2);
+    }
+    load("write loader").problem(422, "idempotency_key_reused", "grants that this one lacks");
+    assert_eq!(db.rows("SELECT count(*) FROM t"), ["2"]);
+}
+
+#[test]
+fn a_key_holds_although_its_failed_first_try_expires_during_the_second() {
+    use std::io::Write;
+
+    let db = Db::sqlite();
+    db.run("CREATE TABLE t (id int)");
+    let service = db.builder().config("[jobs]\nkeep = '3s'").start();
+    with_key(&service, "k", "/v1/tables/t", b"id\nx\n").expect(422);
+    let mut second =
+        service.open("POST /v1/tables/t HTTP/1.1", "Idempotency-Key: k\r\nConnection: close\r\nContent-Length: 5\r\n");
+    let records = service.folder.path().join("parqway-jobs");
+    eventually("the first try was deleted", || crate::stores::files(&records).is_empty());
+    second.write_all(b"id\n1\n").unwrap();
+    assert_contains(&std::io::read_to_string(second).unwrap(), "200 OK");
+    with_key(&service, "k", "/v1/tables/t", b"id\n1\n").expect(200);
+    assert_eq!(db.rows("SELECT count(*) FROM t"), ["1"]);
+}
+
+#[test]
+fn a_load_gets_its_true_outcome_while_the_jobs_store_is_down() {
+    let (db, shared) = (Db::sql_server(), TempDir::new().unwrap());
+    let service = replica_with(db.with_orders(), &shared, "");
+    let (records, away) = (shared.path().join("_parqway_jobs/records"), shared.path().join("away"));
+    db.proxy().on("COMMIT TRANSACTION", Fault::Delay(std::time::Duration::from_millis(500)));
+    let (answer, listed) = std::thread::scope(|scope| {
+        let loading = scope.spawn(|| service.load("orders?max_rejects=1", &new_orders()));
+        eventually("the commit was sent", || {
+            !db.proxy().connections_of(|request| request.mentions("COMMIT TRANSACTION")).is_empty()
+        });
+        let listed = service.get("/v1/jobs").json();
+        // A link to itself fails every call.
+        std::fs::rename(&records, &away).unwrap();
+        std::os::unix::fs::symlink("records", &records).unwrap();
+        (loading.join().unwrap(), listed)
+    });
+    assert_eq!(answer.json()["rows"], 2);
+
+    let path = format!("/v1/jobs/{}", listed["jobs"][0]["id"].as_str().unwrap());
+    service.get(&path).problem(503, "jobs_unavailable", "cannot be read");
+    std::fs::remove_file(&records).unwrap();
+    std::fs::rename(&away, &records).unwrap();
+    eventually("its end was recorded", || service.get(&path).status == 200);
+}
+
+#[test]
+fn a_failed_job_is_never_polled_as_a_503() {
+    let db = Db::sql_server();
+    let service = db.serve();
+    db.proxy().on("AS once", Fault::Answer(crate::support::tds::frames::error(40613, 17, "not currently available")));
+    let answer = service.job(json!({"export": {"sql": "SELECT 1 AS once"}}));
+    answer.problem(502, "database_unavailable", "not currently available");
+    assert_eq!(answer.header("retry-after"), "");
 }

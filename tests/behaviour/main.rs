@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod access;
 mod auth;
 mod check;
 mod cli;
@@ -15,12 +16,14 @@ mod export;
 mod export_failures;
 mod export_options;
 mod export_types;
+mod filters;
 mod formats;
 mod grants;
 mod import;
 mod import_damage;
 mod import_failures;
 mod import_modes;
+mod import_safety;
 mod import_types;
 mod increments;
 mod inspect;
@@ -43,5 +46,7 @@ mod sessions;
 mod sign_in;
 mod spec_frames;
 mod splits;
+mod store_safety;
+mod stored_formats;
 mod stores;
 mod tables;

@@ -103,3 +103,53 @@ fn a_querys_schema_takes_its_parameters_types() {
     let schema = db.serve().post("/v1/query/schema", json!({"sql": "SELECT @n AS n", "params": {"n": 1.25}})).json();
     assert_eq!(schema["columns"][0]["sql_type"], "decimal(3,2)");
 }
+
+#[test]
+fn sql_that_is_answered_as_failed_is_rolled_back() {
+    let db = Db::sql_server();
+    let service = db.with_orders().builder().config("[stores.out]\nfolder = 'out'").start();
+    let changing = "DELETE FROM orders WHERE id = 1; SELECT id FROM orders";
+    service.query("DELETE FROM orders").problem(400, "no_result", "no result");
+    service.query(&format!("{changing}; SELECT 2")).problem(400, "multiple_results", "second");
+    service.post("/v1/query?columns=nope", json!({"sql": changing})).problem(400, "unknown_column", "nope");
+    let job = json!({"export": {"sql": changing}, "to": {"store": "out", "path": "p", "partition_by": "id"}});
+    service.job(job).problem(400, "invalid_option", "partition_by");
+    // A preview and a copy only read.
+    service.post("/v1/query?limit=9", json!({"sql": changing})).expect(200);
+    service.job(json!({"import": {"table": "copy", "mode": "create"}, "from": {"sql": changing}})).expect(200);
+    assert_eq!(db.rows("SELECT count(*) FROM orders"), ["4"]);
+
+    service.query(changing).expect(200);
+    for (id, path) in [(2, "one.csv"), (3, "folder/")] {
+        let sql = format!("DELETE FROM orders WHERE id = {id}; SELECT id FROM orders");
+        service.job(json!({"export": {"sql": sql}, "to": {"store": "out", "path": path}})).expect(200);
+    }
+    assert_eq!(db.rows("SELECT id FROM orders"), ["4"]);
+}
+
+#[test]
+fn sql_is_rolled_back_if_its_file_cannot_take_its_place() {
+    let db = Db::sql_server();
+    let service = db.with_orders().builder().config("[stores.out]\nfolder = '.'").start();
+    db.proxy().on("AS drained", crate::support::tds::Fault::Delay(std::time::Duration::from_secs(1)));
+    let sql = "DELETE FROM orders OUTPUT deleted.id AS drained";
+    let accepted =
+        service.post("/v1/jobs", json!({"export": {"sql": sql}, "to": {"store": "out", "path": "taken.csv"}}));
+    std::fs::write(service.folder.path().join("taken.csv"), "another's").unwrap();
+    service.outcome(&accepted).problem(409, "file_exists", "taken.csv");
+    assert_eq!(db.rows("SELECT count(*) FROM orders"), ["4"]);
+}
+
+#[test]
+fn sql_cannot_end_the_transaction_that_it_runs_in() {
+    let db = Db::sql_server();
+    let service = db.with_orders().serve();
+    for ending in ["ROLLBACK; DELETE FROM orders", "COMMIT", "BEGIN TRAN; DELETE FROM orders; ROLLBACK"] {
+        service.query(&format!("DELETE FROM orders WHERE id = 1; {ending}; SELECT 1 AS one")).problem(
+            400,
+            "sql_error",
+            "",
+        );
+    }
+    assert_eq!(db.rows("SELECT count(*) FROM orders"), ["4"]);
+}

@@ -22,6 +22,7 @@ fn nothing_that_one_request_does_to_its_session_reaches_the_next() {
         "SET DATEFIRST 3",
         "BEGIN TRANSACTION; DELETE FROM orders",
         "EXEC sp_set_session_context N'left', 1",
+        "EXEC('EXEC sp_set_sess' + 'ion_context N''left'', 1')",
     ] {
         assert!(service.query(&format!("{mess}; SELECT 1 AS one")).status < 500);
         assert_eq!(service.query(state).file().rows(), fresh, "{mess}");

@@ -9,24 +9,24 @@ use crate::support::{Db, File, Service, array, parquet, token};
 
 const CONFIG: &str = "[stores.lake]\nfolder = 'lake'\n[stores.other]\nfolder = 'other'\n[roles.laker]\ntables = ['*']\nstores = ['lake']";
 
-fn serve(db: &Db) -> (Service, PathBuf) {
+pub fn serve(db: &Db) -> (Service, PathBuf) {
     let service = db.builder().config(CONFIG).start();
     let lake = service.folder.path().join("lake");
     (service, lake)
 }
 
-fn to(export: Value, path: &str, overwrite: bool) -> Value {
+pub fn to(export: Value, path: &str, overwrite: bool) -> Value {
     json!({"export": export, "to": {"store": "lake", "path": path, "overwrite": overwrite}})
 }
 
-fn files(folder: &Path) -> Vec<PathBuf> {
+pub fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect();
     files.sort();
     files
 }
 
-fn manifest(folder: &Path) -> Value {
+pub fn manifest(folder: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(folder.join("_manifest.json")).unwrap()).unwrap()
 }
 

@@ -2,7 +2,7 @@
 
 import { button, el, fill, focusOn, note } from './dom.js'
 import { confirmed } from './dialog.js'
-import { amountOf, cancelJob, deleteJob, getJob, isOver, saveResult } from './job.js'
+import { amountOf, cancelJob, forgetJob, getJob, isOver, saveResult } from './job.js'
 import { setPercent } from './progress.js'
 import { reportView } from './report.js'
 import { Slot } from './slot.js'
@@ -49,7 +49,7 @@ export function jobRow({ id, kind, object, created }, refresh) {
 
   async function forget() {
     const consequence = 'Its record, its links and any file that is kept with it will be deleted.'
-    if (await confirmed(`Forget the job for ${object}?`, consequence, 'Forget')) act(() => deleteJob(id))
+    if (await confirmed(`Forget the job for ${object}?`, consequence, 'Forget')) act(() => forgetJob(id))
   }
 
   function detailsButton() {

@@ -51,15 +51,18 @@ export const listJobs = async (signal) => (await json(route('jobs'), { signal })
 export const getJob = (id) => json(route(`jobs/${id}`))
 
 /** @param {string} id */
-export const deleteJob = (id) => send(route(`jobs/${id}`), { method: 'DELETE' })
+export const forgetJob = (id) => send(`${route(`jobs/${id}`)}?forget=true`, { method: 'DELETE' })
 
 /**
- * DELETE also forgets a job that is over, with its result, so this looks first.
+ * A job that has ended meanwhile stays as it is, and its poll tells how it ended.
  * @param {string} id
  */
 export async function cancelJob(id) {
-  const job = (await listJobs()).find((job) => job.id === id)
-  if (!job || !isOver(job)) await deleteJob(id)
+  try {
+    await send(route(`jobs/${id}`), { method: 'DELETE' })
+  } catch (error) {
+    if (detailsOf(error).code !== 'job_finished') throw error
+  }
 }
 
 /**
@@ -75,7 +78,8 @@ export async function follow(job, report) {
       job = await getJob(job.id)
       failures = 0
     } catch (error) {
-      if (detailsOf(error).code || ++failures > MOST_FAILED_POLLS) throw error
+      const { code = 'jobs_unavailable' } = detailsOf(error)
+      if (code !== 'jobs_unavailable' || ++failures > MOST_FAILED_POLLS) throw error
     }
   }
   return job

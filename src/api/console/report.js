@@ -6,7 +6,15 @@ import { Slot } from './slot.js'
 import { count, digits, joined } from './words.js'
 
 /** @typedef {{file_column: string, column: string, sql_type: string}} Matched */
-/** @typedef {{table: string, rows: number, columns: Matched[], skipped: {file_column: string, reason: string}[]}} Loaded */
+
+/**
+ * @typedef {object} Loaded
+ * @property {string} table
+ * @property {number} rows
+ * @property {Matched[]} columns
+ * @property {{file_column: string, reason: string}[]} skipped
+ * @property {{column: string, filled_with: string}[]} missing
+ */
 
 /**
  * @typedef {object} Outcome
@@ -24,13 +32,14 @@ import { count, digits, joined } from './words.js'
 /** @typedef {Loaded & Outcome} Report */
 
 /** @param {Loaded} loaded */
-function matching({ table: name, columns, skipped }) {
+function matching({ table: name, columns, skipped, missing }) {
   return table(
     `Matching of ${name}`,
     ['In the file', `In ${name}`, 'SQL type'],
     [
       ...columns.map(({ file_column, column, sql_type }) => [file_column, column, el('td', 'type', sql_type)]),
       ...skipped.map(({ file_column, reason }) => [file_column, el('td', 'note', `Skipped: ${reason}`), '']),
+      ...missing.map(({ column, filled_with }) => [el('td', 'note', `Missing: new rows get ${filled_with}`), column, '']),
     ],
   )
 }

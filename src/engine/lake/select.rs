@@ -10,8 +10,9 @@ use super::session::{Planned, Session};
 use super::sql;
 use super::view::{Form, View};
 use crate::engine::Error;
+use crate::table::filter::{Filter, Test};
 use crate::table::param::Param;
-use crate::table::select::{Filter, Select, Shape, Sort, Test};
+use crate::table::select::{Select, Shape, Sort};
 use crate::table::value::Value;
 use crate::table::{Column, name};
 
@@ -100,9 +101,13 @@ fn condition(operand: Expr, form: Form, test: &Test) -> Expr {
         };
         binary_expr(operand.clone(), operator, literal(param))
     };
+    let each = |tests: &[Test]| {
+        tests.iter().map(|test| condition(operand.clone(), form, test)).collect::<Vec<_>>().into_iter()
+    };
     match test {
         Test::Compare(operator, param) => compare(operator, param),
-        Test::CompareOrNull(operator, param) => compare(operator, param).or(operand.is_null()),
+        Test::AnyOf(tests) => each(tests).reduce(Expr::or).expect("it holds a test"),
+        Test::AllOf(tests) => each(tests).reduce(Expr::and).expect("it holds a test"),
         Test::In(params) => operand.in_list(params.iter().map(literal).collect(), false),
         Test::Null => operand.is_null(),
         Test::NotNull => operand.is_not_null(),

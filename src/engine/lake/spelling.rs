@@ -49,11 +49,10 @@ pub fn name_result(query: &mut ast::Query) -> Vec<String> {
 /// What one of a plan's fields is called in the result.
 pub fn result_name(aliases: &[String], field: &str) -> String {
     let folded = field.to_lowercase();
-    let typed =
-        aliases.iter().find_map(|alias| match alias.strip_prefix('[').and_then(|inner| inner.strip_suffix(']')) {
-            _ if folded == alias.to_lowercase() => Some(alias.as_str()),
-            inner => inner.filter(|_| folded.ends_with(&alias.to_lowercase())),
-        });
+    let typed = aliases.iter().find_map(|alias| match alias.strip_circumfix('[', ']') {
+        _ if folded == alias.to_lowercase() => Some(alias.as_str()),
+        inner => inner.filter(|_| folded.ends_with(&alias.to_lowercase())),
+    });
     field.split_once('\0').map(|(name, _)| name).or(typed).unwrap_or(field).to_owned()
 }
 

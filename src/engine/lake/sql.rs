@@ -29,7 +29,9 @@ pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> 
         schema: table.catalog().or(table.schema()).map(str::to_owned),
         name: table.table().to_owned(),
     };
-    let named: Vec<_> = tables_in(&parsed)?.0.iter().map(name).collect();
+    // A table that is not granted is never looked up, so the answer is the same whether or not it exists.
+    let is_granted = |table: &TableName| query.granted_tables.as_ref().is_none_or(|is_granted| is_granted(table));
+    let named: Vec<_> = tables_in(&parsed)?.0.iter().map(name).filter(is_granted).collect();
     let tables = session.tables(named.clone()).await?;
 
     let (aliases, mut spelling) = (spelling::name_result(&mut parsed), Spelling::default());
@@ -48,7 +50,11 @@ pub async fn plan(session: &mut Session, state: &SessionState, query: Query) -> 
             if state.table_functions().contains_key(&wanted.name.to_lowercase()) {
                 continue;
             }
-            return Err(Error::UnknownTable(wanted));
+            return Err(if is_granted(&wanted) {
+                Error::UnknownTable(wanted)
+            } else {
+                Error::NotGranted(wanted.to_string())
+            });
         };
         let shown = table
             .columns

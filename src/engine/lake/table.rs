@@ -192,7 +192,8 @@ impl LakeTable {
             let places = kinds.iter().zip(&positions).map(|(outline, found)| Some((outline, found[index]?)));
             let each: Vec<_> =
                 places.clone().map(|place| place.map(|(outline, position)| &outline.columns()[position])).collect();
-            let column = design::merged_column(name, &each).map_err(|error| self.refuse(error))?;
+            let mut column = design::merged_column(name, &each).map_err(|error| self.refuse(error))?;
+            column.is_sometimes_absent = each.iter().any(|file| file.is_none_or(|file| file.absent_key().is_some()));
             let all = |test: &dyn Fn(&format::parquet::ParquetFile, usize) -> bool| {
                 places
                     .clone()

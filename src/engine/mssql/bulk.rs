@@ -9,6 +9,7 @@ use mssql_tds::core::TdsResult;
 use mssql_tds::datatypes::bulk_copy_metadata::{BulkCopyColumnMetadata, SqlDbType as Declared, TypeLength};
 use mssql_tds::datatypes::sqldatatypes::TdsDataType as Tds;
 use mssql_tds::message::bulk_load::StreamingBulkLoadWriter;
+use mssql_tds::query::metadata::ColumnMetadata;
 use mssql_tds::test_client_support::MetadataRetriever;
 use tokio_util::sync::CancellationToken;
 
@@ -84,22 +85,47 @@ pub struct Target<'a> {
 
 pub type Described = (Vec<Encoder>, Vec<BulkCopyColumnMetadata>);
 
+/// The columns as the server has them now.
+async fn metadata(client: &mut TdsClient, table: &str, names: &[String]) -> Result<Vec<ColumnMetadata>, Error> {
+    let list = names.iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(", ");
+    client.execute(format!("SELECT TOP 0 {list} FROM {table}"), ()).await?;
+    let actual = client.get_metadata().to_vec();
+    client.close_query().await?;
+    (actual.len() == names.len()).then_some(actual).ok_or_else(|| Error::Failed(format!("{table} was not described")))
+}
+
+/// The catalog keeps a view's types as they were at its last refresh. Refuses one whose table now keeps less of a value.
+pub async fn check_view(client: &mut TdsClient, view: &str, columns: &[Column]) -> Result<(), Error> {
+    let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
+    for (column, actual) in columns.iter().zip(metadata(client, view, &names).await?) {
+        let (declared, actual) = (&column.ty, wire::column(&actual)?.ty);
+        let keeps_less = match (declared.kind(), actual.kind()) {
+            (Kind::Decimal(_, declared), Kind::Decimal(_, actual)) => actual < declared,
+            (Kind::Text, Kind::Text) => actual.is_narrow_text() && !declared.is_narrow_text(),
+            // Not every server has a seventh digit, whatever its catalog says.
+            (Kind::Time(declared), Kind::Time(actual))
+            | (Kind::Timestamp(declared), Kind::Timestamp(actual))
+            | (Kind::Moment(declared), Kind::Moment(actual)) => actual < declared.min(6),
+            (declared, actual) => declared != actual,
+        };
+        if keeps_less {
+            return Err(Error::TableChanged(format!("column `{}`", column.name)));
+        }
+    }
+    Ok(())
+}
+
 /// Asks the server how it has each column, since that decides the bytes.
 pub async fn describe(client: &mut TdsClient, target: &Target<'_>) -> Result<Described, Error> {
-    let list = target.names.iter().map(|name| Quoted(name).to_string()).collect::<Vec<_>>().join(", ");
-    client.execute(format!("SELECT TOP 0 {list} FROM {}", target.table), ()).await?;
-    let (actual, database_collation) = (client.get_metadata().to_vec(), client.get_collation());
-    client.close_query().await?;
-    if actual.len() != target.columns.len() {
-        return Err(Error::Failed(format!("{} was not described", target.table)));
-    }
+    let actual = metadata(client, target.table, &target.names).await?;
+    let database_collation = client.get_collation();
     let describe = |((column, name), actual): ((&Column, &String), _)| {
         let ty = match (column.ty.kind(), wire::column(actual)?.ty) {
             (Kind::Time(_), ty @ SqlType::Time(_))
             | (Kind::Timestamp(_), ty @ SqlType::DateTime2(_))
             | (Kind::Moment(_), ty @ SqlType::DateTimeOffset(_)) => ty,
             (kind, ty) if kind == ty.kind() => carrier(&column.ty),
-            _ => return Err(Error::Busy(format!("column `{}` changed its type during the load", column.name))),
+            _ => return Err(Error::TableChanged(format!("column `{}`", column.name))),
         };
         let (WireType { declared, nullable, bytes, .. }, collation) =
             (wire_type(&ty), actual.get_collation().unwrap_or(database_collation));

@@ -7,7 +7,8 @@ use tiberius::{ColumnData, Row, ToSql};
 use super::catalog_login::{self, Client, cause};
 use super::connection_string::ConnectionString;
 use super::pool::Connection;
-use super::{server_error, stage};
+use super::row_security::RowSecurity;
+use super::{object_id, server_error, stage};
 use crate::engine::{Error, Isolation, Listed, Query};
 use crate::table::code_page::CodePage;
 use crate::table::{Column, Link, Origin, SqlType, Storage, Table, TableName, name};
@@ -49,8 +50,26 @@ UNION ALL SELECT SCHEMA_NAME(v.schema_id), v.name, 1, NULL FROM sys.views v WITH
 WHERE v.is_ms_shipped = 0 \
 ORDER BY 1, 2";
 
+/// One row of `sys.columns` as text. Those of all a table's columns are its [signature](Table::signature).
+macro_rules! column_signature {
+    () => {
+        "CAST(CONCAT(object_id, ' ', column_id, ' ', name, ' ', user_type_id, ' ', max_length, ' ', precision, ' ', scale, ' ', \
+         collation_name, ' ', CAST(is_nullable AS int), CAST(is_identity AS int), CAST(is_computed AS int), ';') AS nvarchar(400))"
+    };
+}
+
+/// A batch whose rows, joined, are the table's signature now.
+pub fn signature_query(table: &TableName) -> String {
+    format!(
+        "DECLARE @id int = {}; SELECT {} FROM sys.columns WHERE object_id = @id ORDER BY column_id",
+        object_id(table),
+        column_signature!()
+    )
+}
+
 // A synonym stands for its base, if that is in this database. An alias type is named by its base. CLR types, json and vector share a system type with others.
-const TABLE: &str = "\
+const TABLE: &str = concat!(
+    "\
 DECLARE @id int = OBJECT_ID(@P1); \
 SELECT @id = OBJECT_ID(base_object_name) FROM sys.synonyms WHERE object_id = @id \
 AND PARSENAME(base_object_name, 4) IS NULL AND COALESCE(PARSENAME(base_object_name, 3), DB_NAME()) = DB_NAME(); \
@@ -58,11 +77,14 @@ SELECT OBJECT_SCHEMA_NAME(@id), OBJECT_NAME(@id), OBJECTPROPERTY(@id, 'IsView') 
 WHERE OBJECTPROPERTY(@id, 'IsMSShipped') = 0 AND 1 IN (OBJECTPROPERTY(@id, 'IsUserTable'), OBJECTPROPERTY(@id, 'IsView')); \
 SELECT name, TYPE_NAME(CASE WHEN user_type_id <= 255 OR system_type_id = 240 THEN user_type_id ELSE system_type_id END), \
 max_length, precision, scale, is_nullable, collation_name, is_hidden, \
-CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int), is_identity, is_computed, generated_always_type, default_object_id, column_id \
+CAST(COLLATIONPROPERTY(collation_name, 'CodePage') AS int), is_identity, is_computed, generated_always_type, default_object_id, column_id, ",
+    column_signature!(),
+    " \
 FROM sys.columns WHERE object_id = @id ORDER BY column_id; \
 SELECT i.type, i.is_primary_key, k.column_id FROM sys.indexes i \
 LEFT JOIN sys.index_columns k ON i.is_primary_key = 1 AND k.object_id = @id AND k.index_id = i.index_id AND k.key_ordinal > 0 \
-WHERE i.object_id = @id AND (i.index_id < 2 OR i.is_primary_key = 1) ORDER BY i.index_id, k.key_ordinal";
+WHERE i.object_id = @id AND (i.index_id < 2 OR i.is_primary_key = 1) ORDER BY i.index_id, k.key_ordinal"
+);
 
 const LINKS: &str = "\
 SELECT OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id), constraint_object_id, \
@@ -114,7 +136,9 @@ impl Catalog {
         };
         let listed: HashSet<_> = columns.iter().map(|column| column.name.to_lowercase()).collect();
         let unlisted = declared.into_iter().filter(|column| !listed.contains(&column.name.to_lowercase())).collect();
-        Ok(Table { name, columns, unlisted, key: indexes.iter().filter_map(key_column).collect(), storage, link: None })
+        let key = indexes.iter().filter_map(key_column).collect();
+        let signature = rows.iter().filter_map(|row| text(row, 14)).collect();
+        Ok(Table { name, columns, unlisted, key, storage, link: None, signature })
     }
 
     /// A hash of the names, types and flags of `SELECT *`, if the server gives them.
@@ -144,9 +168,16 @@ impl Catalog {
     }
 
     pub async fn settled_rowversion(&mut self) -> Result<Vec<u8>, Error> {
-        let rows = self.rows("SELECT MIN_ACTIVE_ROWVERSION()", &[]).await?;
-        let bytes = rows.first().and_then(|row| row.try_get::<&[u8], _>(0).ok().flatten());
+        // A readable secondary does not know of the primary's open transactions.
+        let sql = "SELECT MIN_ACTIVE_ROWVERSION() WHERE DATABASEPROPERTYEX(DB_NAME(), 'Updateability') = 'READ_WRITE'";
+        let rows = self.rows(sql, &[]).await?;
+        let bytes = rows.first().ok_or(Error::NotPrimary)?.try_get::<&[u8], _>(0).ok().flatten();
         Ok(bytes.ok_or_else(|| Error::Failed("it gave no rowversion".to_owned()))?.to_vec())
+    }
+
+    pub async fn row_security(&mut self, table: &TableName) -> Result<RowSecurity, Error> {
+        let rows = self.rows(&RowSecurity::query(table), &[]).await?;
+        Ok(RowSecurity::from_answer(rows.first().and_then(|row| int(row, 0)).map(i64::unsigned_abs)))
     }
 
     pub async fn tracked_versions(&mut self, table: &TableName) -> Result<Option<(i64, i64)>, Error> {
@@ -222,7 +253,7 @@ fn spelled(declared: &[Column], name: String) -> Column {
     }
 }
 
-fn table_name(row: &Row) -> TableName {
+pub fn table_name(row: &Row) -> TableName {
     TableName { schema: text(row, 0), name: text(row, 1).unwrap_or_default() }
 }
 

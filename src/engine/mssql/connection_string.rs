@@ -140,8 +140,7 @@ impl ConnectionString {
             "false" | "no" => Ok(false),
             _ => Err(Refusal::Value("true or false")),
         };
-        let only =
-            |allowed: &[&str], expected| allowed.contains(&word.as_str()).then_some(()).ok_or(Refusal::Value(expected));
+        let only = |allowed: &[&str], expected| allowed.contains(&word.as_str()).ok_or(Refusal::Value(expected));
         match key {
             "server" | "datasource" | "address" | "addr" | "networkaddress" => self.set_server(&value)?,
             "database" | "initialcatalog" => self.database = value,

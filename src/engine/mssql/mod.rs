@@ -12,6 +12,7 @@ mod encode;
 mod entra;
 mod permissions;
 mod pool;
+mod row_security;
 mod scan;
 mod session;
 mod stage;
@@ -32,6 +33,7 @@ use crate::table::{Column, Link, Table, TableName};
 use catalog::Catalog;
 use connection_string::ConnectionString;
 use pool::{Connection, Lease, Login, Pool};
+use row_security::RowSecurity;
 use session::Session;
 pub use transaction::create_statement;
 
@@ -43,6 +45,8 @@ pub struct Mssql {
     catalog: Pool<Catalog>,
     rows: Pool<Session>,
     lock_wait: Duration,
+    /// Whether its login can change tables, so that a query needs a transaction around it.
+    can_write: bool,
     definitions: definitions::Definitions,
     isolation: Mutex<Option<(Isolation, Instant)>>,
 }
@@ -55,9 +59,15 @@ impl Mssql {
             // A transfer that was admitted waits for its connection within its own deadline.
             rows: Pool::new(login, settings.max_connections, None),
             lock_wait: settings.lock_wait,
+            can_write: true,
             definitions: Default::default(),
             isolation: Mutex::default(),
         })
+    }
+
+    /// For a query login. Some reads, as of a memory-optimized table, are refused inside a transaction.
+    pub fn read_only(self) -> Self {
+        Self { can_write: false, ..self }
     }
 
     /// Runs a lookup about `what`. Lookups change nothing in their session, so it needs no reset.
@@ -101,8 +111,13 @@ impl Mssql {
         invalid_text: InvalidText,
         context: &Context,
     ) -> Result<Rows, Error> {
-        let more = if isolation == Isolation::Snapshot { "SET TRANSACTION ISOLATION LEVEL SNAPSHOT" } else { "" };
-        let start = |lease| scan::start(lease, source.clone(), invalid_text, isolation);
+        let in_transaction = self.can_write && matches!(source, Source::Query(_));
+        let more = &[
+            if isolation == Isolation::Snapshot { "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; " } else { "" },
+            if in_transaction { scan::BEGIN_QUERY } else { "" },
+        ]
+        .concat();
+        let start = |lease| scan::start(lease, source.clone(), invalid_text, isolation, in_transaction);
         match source {
             Source::Table(_) => {
                 self.rows.attempt(|lease| async { start(self.enter(lease, context, more).await?).await }).await
@@ -160,6 +175,16 @@ impl Engine for Mssql {
         self.look_up(table, |catalog, table| Box::pin(catalog.tracked_versions(table))).await
     }
 
+    async fn has_row_security(&self, table: &TableName) -> Result<bool, Error> {
+        match self.look_up(table, |catalog, table| Box::pin(catalog.row_security(table))).await? {
+            RowSecurity::Absent => Ok(false),
+            RowSecurity::Present => Ok(true),
+            RowSecurity::Unknown => {
+                Err(self.look_up(&(), |catalog, ()| Box::pin(permissions::lacks_view_definition(catalog))).await?)
+            }
+        }
+    }
+
     async fn writable(&self) -> Result<Option<String>, Error> {
         self.look_up(&(), |catalog, ()| Box::pin(permissions::writable(catalog))).await
     }
@@ -204,6 +229,11 @@ impl Loader for Mssql {
     }
 }
 
+/// The T-SQL for a table's id, in a batch that takes no parameters.
+fn object_id(table: &TableName) -> String {
+    format!("OBJECT_ID(N'{}')", table.quoted().replace('\'', "''"))
+}
+
 /// Those that Azure SQL's documents say to retry, and a deadlock's victim.
 const TRANSIENT: [u32; 13] =
     [615, 926, 1205, 4060, 4221, 10_928, 10_929, 40_197, 40_501, 40_613, 49_918, 49_919, 49_920];
@@ -225,7 +255,8 @@ fn server_error(number: u32, severity: i32, message: &str, line: u32) -> Error {
         51_410 => Error::CursorExpired,
         3952 | 41_332 => Error::NoSnapshot(text),
         1222 | 51_222 => Error::Busy(text),
-        515 | 547 | 550 | 2601 | 2627 | 3609 => Error::Constraint(text),
+        547 => Error::Conflict(text),
+        515 | 550 | 2601 | 2627 | 3609 => Error::Constraint(text),
         // From 17 up, the fault is the server's and not the statement's.
         _ if severity >= 17 => Error::Failed(text),
         _ => Error::Refused(text),

@@ -1,6 +1,6 @@
 //! What the login may change. A load asks before its file is uploaded.
 
-use super::catalog::{Catalog, int, text};
+use super::catalog::{Catalog, int, table_name, text};
 use super::stage;
 use crate::engine::{Change, Error};
 use crate::table::{Quoted, TableName};
@@ -12,14 +12,25 @@ enum On {
     Database,
 }
 
-const CASCADING: &str = "\
-SELECT OBJECT_SCHEMA_NAME(parent_object_id) + '.' + OBJECT_NAME(parent_object_id) FROM sys.foreign_keys \
-WHERE referenced_object_id = OBJECT_ID(@P1) AND parent_object_id <> referenced_object_id \
-AND delete_referential_action <> 0 AND is_disabled = 0";
+/// The tables that deleting from this one would change, each as its schema and its name. It comes last itself,
+/// if it refers to itself.
+pub fn cascading_tables(table: &TableName) -> String {
+    format!(
+        "SELECT OBJECT_SCHEMA_NAME(parent_object_id), OBJECT_NAME(parent_object_id) FROM sys.foreign_keys \
+         WHERE referenced_object_id = {} AND delete_referential_action <> 0 AND is_disabled = 0 \
+         ORDER BY CASE WHEN parent_object_id = referenced_object_id THEN 1 ELSE 0 END",
+        super::object_id(table)
+    )
+}
 
 const NO_STAGE: &str = "\
 SELECT USER_NAME() WHERE 0 = CASE WHEN SCHEMA_ID(@P1) IS NULL THEN HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 'DATABASE', 'CREATE SCHEMA') \
 ELSE HAS_PERMS_BY_NAME(@P1, 'SCHEMA', 'ALTER') END";
+
+/// A staging table is denied to everyone, which binds all but its owner and `dbo`.
+const FOREIGN_STAGE: &str = "\
+SELECT USER_NAME() FROM sys.schemas WHERE name = @P1 AND principal_id <> DATABASE_PRINCIPAL_ID() AND USER_NAME() <> 'dbo' \
+AND DATABASE_PRINCIPAL_ID('db_datareader') IS NOT NULL";
 
 pub async fn check(catalog: &mut Catalog, table: &TableName, change: Change) -> Result<(), Error> {
     let (name, schema) = (table.quoted(), Quoted(table.schema.as_deref().unwrap_or_default()).to_string());
@@ -71,12 +82,36 @@ pub async fn check(catalog: &mut Catalog, table: &TableName, change: Change) -> 
             grant,
         });
     }
-    if change.clears
-        && let Some(row) = catalog.rows(CASCADING, &[&name]).await?.first()
+    if change.stages
+        && let Some(row) = catalog.rows(FOREIGN_STAGE, &[&stage::SCHEMA]).await?.first()
     {
-        return Err(Error::Cascades { table: table.clone(), other: text(row, 0).unwrap_or_default() });
+        return Err(Error::Lacks {
+            permission: "owner's",
+            object: format!("the schema {}, which `parallel` needs", stage::SCHEMA),
+            grant: format!(
+                "ALTER AUTHORIZATION ON SCHEMA::{} TO {}",
+                stage::SCHEMA,
+                Quoted(&text(row, 0).unwrap_or_default())
+            ),
+        });
+    }
+    if change.clears
+        && let Some(row) = catalog.rows(&cascading_tables(table), &[]).await?.first()
+        && table_name(row) != *table
+    {
+        return Err(Error::Cascades { table: table.clone(), other: Some(table_name(row)) });
     }
     Ok(())
+}
+
+/// The error for a login that cannot see whether a table has a security policy.
+pub async fn lacks_view_definition(catalog: &mut Catalog) -> Result<Error, Error> {
+    let user = catalog.rows("SELECT USER_NAME()", &[]).await?.first().and_then(|row| text(row, 0)).unwrap_or_default();
+    Ok(Error::Lacks {
+        permission: "VIEW DEFINITION",
+        object: "the database, so it cannot tell whether row-level security hides rows".to_owned(),
+        grant: format!("GRANT VIEW DEFINITION TO {}", Quoted(&user)),
+    })
 }
 
 const WRITABLE: &str = "\

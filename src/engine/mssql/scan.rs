@@ -9,48 +9,82 @@ use super::pool::Lease;
 use super::session::Session;
 use super::wire;
 use crate::engine::rows::Feed;
-use crate::engine::{Error, Isolation, Query, Rows, Source};
+use crate::engine::{Error, Isolation, PendingCommit, Query, Rows, Source};
 use crate::table::param::Param;
 use crate::table::present::InvalidText;
 use crate::table::select::{CHANGE_COLUMN, Select, Shape};
 use crate::table::value::Value;
 use crate::table::{Column, Length, Quoted, SqlType, TableName, embed};
 
+/// The transaction is nested several times, so that a query's own stray COMMIT commits nothing. After a ROLLBACK,
+/// which ends every level, what the query does next opens an implicit transaction, and so does not last either.
+pub const BEGIN_QUERY: &str = "BEGIN TRAN; BEGIN TRAN; BEGIN TRAN; BEGIN TRAN; SET IMPLICIT_TRANSACTIONS ON";
+const CHECK_QUERY: &str = "IF @@TRANCOUNT <> 4 THROW 51000, 'the SQL ended the transaction that it runs in, or left one open, so it was rolled back', 1";
+const COMMIT_QUERY: &str = "COMMIT; COMMIT; COMMIT; COMMIT";
+
+/// With `in_transaction`, the session has run [`BEGIN_QUERY`], whose transaction lasts until the rows' [`PendingCommit`] is used or dropped.
 pub async fn start(
     mut lease: Lease<Session>,
     source: Source,
     invalid_text: InvalidText,
     isolation: Isolation,
+    in_transaction: bool,
 ) -> Result<Rows, Error> {
     let runtime = tokio::runtime::Handle::current();
-    // Not every server's reset clears session context, and its keys cannot be listed.
-    let is_reusable =
-        !matches!(&source, Source::Query(query) if query.sql.to_lowercase().contains("sp_set_session_context"));
-    Rows::start(isolation, move |feed| {
+    let is_query = matches!(source, Source::Query(_));
+    let (pending_commit, commit_request) = in_transaction.then(PendingCommit::new).unzip();
+    let mut rows = Rows::start(isolation, move |feed| {
         // Decoding is CPU work, so the driver's futures are polled here and not by the runtime.
         runtime.block_on(async {
-            let outcome = tokio::select! {
+            let mut outcome = tokio::select! {
                 outcome = Box::pin(read(&mut lease.client, source, invalid_text, &feed)) => outcome,
                 error = feed.abandoned() => Err(error),
             };
-            let clean = outcome.is_ok() && is_reusable;
-            let running = matches!(outcome, Err(Error::Internal(_) | Error::Value(_) | Error::SecondResult));
+            if in_transaction && outcome.is_ok() {
+                outcome = lease.run(CHECK_QUERY).await;
+            }
+            let mut is_clean = outcome.is_ok();
+            let is_running = matches!(outcome, Err(Error::Internal(_) | Error::Value(_) | Error::SecondResult));
             feed.end(outcome).await;
-            if clean {
+            if let Some(request) = commit_request.filter(|_| is_clean)
+                && let Ok(reply) = request.await
+            {
+                let committed = lease.commit(COMMIT_QUERY).await;
+                is_clean = committed.is_ok();
+                let _ = reply.send(committed);
+            }
+            // Both a reset and closing the connection roll back what was not committed.
+            if is_clean && is_query {
+                lease.finish_after_query().await;
+            } else if is_clean {
                 lease.finish().await;
-            } else if running {
+            } else if is_running {
                 lease.cancel().await;
             }
         })
     })
-    .await
+    .await?;
+    rows.pending_commit = pending_commit.unwrap_or_default();
+    Ok(rows)
+}
+
+/// The right side of a comparison. The driver binds only ASCII as `varchar`, so the server converts other
+/// text, in the column's own code page.
+fn comparand(column: &Column, param: &Param, marker: String) -> String {
+    match &column.collation {
+        Some(collation) if param.is_narrow_non_ascii() => format!("CAST({marker} COLLATE {collation} AS {})", param.ty),
+        _ => marker,
+    }
 }
 
 fn statement(select: &Select) -> Query {
     let quoted = |column: &Column| Quoted(&column.name).to_string();
     let top = select.limit.map(|limit| format!("TOP ({limit}) ")).unwrap_or_default();
     let list = select.columns.iter().map(quoted).collect::<Vec<_>>().join(", ");
-    let (clauses, mut params) = select.clauses(quoted);
+    let (clauses, mut params) = select.clauses(quoted, comparand);
+    for (_, param) in params.iter_mut().filter(|(_, param)| param.is_narrow_non_ascii()) {
+        *param = Param::new(param.value.clone());
+    }
     // Servers agree on what a datetime's text means, and not on how its 300ths of a second round.
     for (_, param) in params.iter_mut().filter(|(_, param)| param.ty == SqlType::DateTime) {
         *param = Param { ty: SqlType::VarChar(Length::Of(23)), value: Value::Text(param.value.text(3)) };
@@ -71,7 +105,7 @@ fn statement(select: &Select) -> Query {
         }
         Shape::Changes { since, key } => return changes(select, *since, key),
     };
-    Query { sql, params }
+    Query::new(sql, params)
 }
 
 fn changes(select: &Select, since: Option<i64>, key: &[String]) -> Query {
@@ -83,7 +117,7 @@ fn changes(select: &Select, since: Option<i64>, key: &[String]) -> Query {
         .collect::<Vec<_>>()
         .join(", ");
     let Some(since) = since else {
-        return Query { sql: format!("SELECT {list}, N'I' AS {CHANGE_COLUMN} FROM {table} t"), params: Vec::new() };
+        return Query::new(format!("SELECT {list}, N'I' AS {CHANGE_COLUMN} FROM {table} t"), Vec::new());
     };
     let same_key = key.iter().map(|name| format!("t.{0} = c.{0}", Quoted(name))).collect::<Vec<_>>().join(" AND ");
     // Clean-up may run while the changes are read, so the version is checked again after them.
@@ -94,7 +128,7 @@ fn changes(select: &Select, since: Option<i64>, key: &[String]) -> Query {
         Quoted(&key[0])
     );
     let since = Param { ty: SqlType::BigInt, value: Value::Int(since) };
-    Query { sql, params: vec![("since".to_owned(), since), ("name".to_owned(), Param::new(Value::Text(table)))] }
+    Query::new(sql, vec![("since".to_owned(), since), ("name".to_owned(), Param::new(Value::Text(table)))])
 }
 
 async fn read(client: &mut TdsClient, source: Source, invalid_text: InvalidText, feed: &Feed) -> Result<(), Error> {

@@ -27,6 +27,12 @@ const SETTLE: Duration = Duration::from_secs(5);
 /// SQL Server keeps the isolation level through a reset. A session that kept more is not used again.
 const RESTORE: &str = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; IF @@TRANCOUNT > 0 THROW 51000, 'not reset', 1";
 
+/// Not every server's reset clears session context, and its keys cannot be listed. This key shows whether it did.
+const MARK_CONTEXT: &str = "EXEC sp_set_session_context N'parqway reset', 1";
+/// Implicit transactions are turned off here too, since under them a later load's COMMIT would commit nothing.
+const CHECK_CONTEXT: &str =
+    "SET IMPLICIT_TRANSACTIONS OFF; IF SESSION_CONTEXT(N'parqway reset') IS NOT NULL THROW 51000, 'not reset', 1";
+
 pub struct Session {
     pub client: TdsClient,
     /// What follows a reset.
@@ -127,21 +133,44 @@ impl Session {
         Ok(self.client.close_query().await?)
     }
 
-    /// Runs a batch of our own, and returns the `bigint`s of its last row. A trigger's rows may come before.
-    pub async fn numbers(&mut self, sql: String) -> Result<Vec<u64>, Error> {
-        let mut last = Vec::new();
+    /// Runs a batch of our own, and hands on each row of each of its results.
+    async fn for_each_row(&mut self, sql: String, mut take: impl FnMut(Vec<ColumnValues>)) -> Result<(), Error> {
         let mut has_rows =
             self.client.execute(sql, ()).await? == StatementResult::Rows || self.client.advance_to_rows().await?;
         while has_rows {
             while let Some(row) = self.client.next_row().await? {
-                last = row;
+                take(row);
             }
             has_rows = self.client.advance_to_rows().await?;
         }
+        Ok(())
+    }
+
+    /// Runs a batch of our own, and returns the `bigint`s of its last row. A trigger's rows may come before.
+    pub async fn numbers(&mut self, sql: String) -> Result<Vec<u64>, Error> {
+        let mut last = Vec::new();
+        self.for_each_row(sql, |row| last = row).await?;
         Ok(last
             .into_iter()
             .filter_map(|value| if let ColumnValues::BigInt(number) = value { Some(number as u64) } else { None })
             .collect())
+    }
+
+    /// Runs a batch of our own, and returns the texts of all its rows.
+    pub async fn texts(&mut self, sql: String) -> Result<Vec<String>, Error> {
+        let text = |value| if let ColumnValues::String(text) = value { Some(text.to_utf8_string()) } else { None };
+        let mut texts = Vec::new();
+        self.for_each_row(sql, |row| texts.extend(row.into_iter().filter_map(text))).await.map(|()| texts)
+    }
+
+    /// Runs a batch that commits. If no answer comes, the commit may have taken effect.
+    pub async fn commit(&mut self, sql: &str) -> Result<(), Error> {
+        self.run(sql).await.map_err(|error| match error {
+            Error::Lost(cause) | Error::Transient(cause) | Error::Failed(cause) | Error::Internal(cause) => {
+                Error::OutcomeUnknown(cause)
+            }
+            refusal => refusal,
+        })
     }
 }
 
@@ -149,6 +178,18 @@ impl Lease<Session> {
     /// After a clean finish: resets the session, and returns it to the pool if that worked.
     pub async fn finish(mut self) {
         if let Ok(Ok(())) = tokio::time::timeout(SETTLE, self.reset()).await {
+            self.release();
+        }
+    }
+
+    /// As [`finish`](Self::finish), after SQL that is not ours, and so may have left anything in the session.
+    pub async fn finish_after_query(mut self) {
+        let reset = async {
+            self.run(MARK_CONTEXT).await?;
+            self.reset().await?;
+            self.run(CHECK_CONTEXT).await
+        };
+        if let Ok(Ok(())) = tokio::time::timeout(SETTLE, reset).await {
             self.release();
         }
     }

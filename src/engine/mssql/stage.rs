@@ -109,7 +109,13 @@ impl Stage {
         let mut this =
             Self { number, leases, is_idle: false, helpers: helpers.pool.clone(), runtime: Handle::current() };
         let name = this.name();
-        this.leases[0].run(format!("CREATE TABLE {name} ({definitions}, n bigint NULL)")).await.map(|()| this)
+        // A login that reads the whole database would see the rows here, past the row-level security of their table.
+        // The denial does not bind the schema's owner. A server without `db_datareader` has no such logins, and no DENY.
+        let create = format!(
+            "CREATE TABLE {name} ({definitions}, n bigint NULL); \
+             IF DATABASE_PRINCIPAL_ID('db_datareader') IS NOT NULL EXEC('DENY SELECT, INSERT, UPDATE, DELETE ON {name} TO public')"
+        );
+        this.leases[0].run(create).await.map(|()| this)
     }
 
     pub fn name(&self) -> String {

@@ -6,8 +6,10 @@ use twox_hash::XxHash3_64;
 
 use super::bulk::{self, Target};
 use super::pool::Lease;
+use super::row_security::RowSecurity;
 use super::session::Session;
 use super::stage::{Helpers, Stage};
+use super::{catalog, object_id, permissions};
 use crate::engine::{self, Batches, Error, Load, Transaction, Upserted};
 use crate::table::{Column, Link, Misfit, Origin, Quoted, SqlType, Storage, Table, TableName, ValueError};
 
@@ -29,8 +31,12 @@ pub struct Open {
     runtime: Handle,
     /// The tables that it has created or emptied, which it holds locked already.
     emptied: Vec<String>,
-    /// Nothing has been done yet, and no claims narrow the rows that the session may delete.
-    may_truncate: bool,
+    /// Nothing has been changed yet, so a refused TRUNCATE that ends the transaction loses nothing.
+    is_unchanged: bool,
+    /// The statement by which it took its turn, which it must take again if it begins anew.
+    turn: String,
+    /// Not every server takes a bulk load into a table with a security policy.
+    has_met_policy: bool,
 }
 
 fn definition(name: &str, ty: &SqlType, column: &Column) -> String {
@@ -81,14 +87,16 @@ impl Open {
             cancel,
             runtime: Handle::current(),
             emptied: Vec::new(),
-            may_truncate: helpers.context.claims.is_empty(),
+            is_unchanged: true,
+            turn: String::new(),
+            has_met_policy: false,
             stages: Vec::new(),
             helpers,
         }
     }
 
     fn wait<T>(&mut self, work: impl AsyncFnOnce(&mut Session) -> Result<T, Error>) -> Result<T, Error> {
-        self.may_truncate = false;
+        self.is_unchanged = false;
         let lease = self.lease.as_mut().ok_or(Error::Cancelled)?;
         self.runtime.block_on(self.cancel.run_until_cancelled(Box::pin(work(lease)))).unwrap_or(Err(Error::Cancelled))
     }
@@ -115,10 +123,12 @@ impl Open {
 
     /// Whether a catalog query finds anything for the table, whose id is `@id`.
     fn has_any(&mut self, table: &Table, query: &str) -> Result<bool, Error> {
-        let literal = table.name.quoted().replace('\'', "''");
-        Ok(self
-            .numbers(format!("DECLARE @id int = OBJECT_ID(N'{literal}'); SELECT COUNT_BIG(*) FROM ({query}) found"))?
-            != [0])
+        let id = object_id(&table.name);
+        Ok(self.numbers(format!("DECLARE @id int = {id}; SELECT COUNT_BIG(*) FROM ({query}) found"))? != [0])
+    }
+
+    fn texts(&mut self, sql: String) -> Result<Vec<String>, Error> {
+        self.wait(async |session| session.texts(sql).await)
     }
 
     /// Loads the rows into a table whose columns are `c0`, `c1`... and the row's number `n`. Returns its name and those.
@@ -175,32 +185,40 @@ impl Open {
                 "an index with IGNORE_DUP_KEY would drop rows whose key is there".to_owned(),
             ));
         }
+        if table.storage == Storage::View {
+            self.wait(async |session| bulk::check_view(&mut session.client, &name, columns).await)?;
+        }
         self.run(format!("{off}DROP TABLE {stage}")).map(|()| count)
-    }
-
-    /// Waits for other loads that decide what to write by what the table holds.
-    fn take_turn(&mut self, table: &Table) -> Result<(), Error> {
-        self.run(format!(
-            "DECLARE @got int; EXEC @got = sp_getapplock 'parqway upsert {:x}', 'Exclusive', 'Transaction'; \
-             IF @got < 0 THROW 51222, 'another upsert holds the table', 1",
-            XxHash3_64::oneshot(table.name.quoted().as_bytes())
-        ))
     }
 
     fn count(&mut self, statement: String) -> Result<u64, Error> {
         Ok(self.numbers(format!("{statement}; SELECT ROWCOUNT_BIG()"))?.pop().unwrap_or(0))
     }
 
+    /// Whether TRUNCATE would do more or less than DELETE. It fires no triggers, and also removes the rows
+    /// that row-level security hides.
+    fn truncate_differs(&mut self, table: &Table) -> Result<bool, Error> {
+        Ok(self.row_security(table)? != RowSecurity::Absent || self.has_any(table, TRIGGERS)?)
+    }
+
+    fn row_security(&mut self, table: &Table) -> Result<RowSecurity, Error> {
+        let found = RowSecurity::from_answer(self.numbers(RowSecurity::query(&table.name))?.pop());
+        self.has_met_policy |= found == RowSecurity::Present;
+        Ok(found)
+    }
+
     /// TRUNCATE logs next to nothing. The server refuses it for many reasons, any of which may end the transaction.
     fn try_truncate(&mut self, table: &Table) -> Result<bool, Error> {
-        if self.has_any(table, TRIGGERS)? {
+        if self.truncate_differs(table)? || !self.helpers.context.claims.is_empty() {
             return Ok(false);
         }
         match self.run(format!("TRUNCATE TABLE {}", table.name.quoted())) {
-            Err(Error::Refused(_) | Error::Denied(_) | Error::Constraint(_)) => {
-                self.run(format!("IF @@TRANCOUNT > 0 ROLLBACK; {BEGIN}")).map(|()| false)
+            // A trigger or a policy may have been added while it waited for its lock.
+            Ok(()) if !self.truncate_differs(table)? => Ok(true),
+            Ok(()) | Err(Error::Refused(_) | Error::Denied(_) | Error::Constraint(_) | Error::Conflict(_)) => {
+                self.run(format!("IF @@TRANCOUNT > 0 ROLLBACK; {BEGIN}; {}", self.turn)).map(|()| false)
             }
-            outcome => outcome.map(|()| true),
+            Err(error) => Err(error),
         }
     }
 }
@@ -214,9 +232,21 @@ impl Transaction for Open {
         })
     }
 
+    fn take_turn(&mut self, table: &Table) -> Result<(), Error> {
+        self.turn = format!(
+            "DECLARE @got int; EXEC @got = sp_getapplock 'parqway load {:x}', 'Exclusive', 'Transaction'; \
+             IF @got < 0 THROW 51222, 'another load holds the table', 1",
+            XxHash3_64::oneshot(table.name.quoted().as_bytes())
+        );
+        let was_unchanged = self.is_unchanged;
+        self.run(self.turn.clone())?;
+        self.is_unchanged = was_unchanged;
+        Ok(())
+    }
+
     fn clear(&mut self, table: &Table) -> Result<(), Error> {
         self.emptied.push(table.name.quoted());
-        if self.may_truncate && table.storage != Storage::Other && self.try_truncate(table)? {
+        if self.is_unchanged && table.storage != Storage::Other && self.try_truncate(table)? {
             return Ok(());
         }
         let hint = if table.storage == Storage::Other { "" } else { " WITH (TABLOCKX)" };
@@ -230,6 +260,7 @@ impl Transaction for Open {
         let defaults = |columns: &[Column]| columns.iter().filter(|column| column.origin == Origin::Default).count();
         let keep_nulls = columns.iter().any(|column| column.origin == Origin::Default && column.nullable);
         if *parallel > 1
+            || self.has_met_policy
             || matches!(table.storage, Storage::View | Storage::Other)
             || (keep_nulls && defaults(columns) < defaults(&table.columns) + defaults(&table.unlisted))
             || self.has_any(table, &format!("{TRIGGERS} UNION ALL {FOREIGN_KEYS} UNION ALL {DROPS_REPEATS}"))?
@@ -266,6 +297,14 @@ impl Transaction for Open {
         let equal = |(column, name): (&Column, &String)| format!("t.{} = s.{name}", Quoted(&column.name));
         let (same_key, locked) =
             (join(pairs().filter(is_key).map(equal), " AND "), format!("{name} t WITH (UPDLOCK, SERIALIZABLE)"));
+        let is_unique = !table.key.is_empty() && table.key.iter().all(|column| keys.contains(column));
+        if !is_unique
+            && let [row] = self.numbers(format!(
+                "SELECT TOP 1 s.n FROM {locked} JOIN {stage} s ON {same_key} GROUP BY s.n HAVING COUNT(*) > 1 ORDER BY 1"
+            ))?[..]
+        {
+            return Err(Error::AmbiguousKey { keys: keys.to_vec(), row });
+        }
         let identity = pairs().find(|(column, _)| column.origin == Origin::Identity);
         if let Some(pair) = identity.filter(|pair| !is_key(pair))
             && let [row] = self.numbers(format!(
@@ -317,15 +356,24 @@ impl Transaction for Open {
         Ok(self.numbers(sql)?.pop().unwrap_or(0))
     }
 
+    fn verify(&mut self, table: &Table, is_cleared: bool) -> Result<(), Error> {
+        if self.texts(catalog::signature_query(&table.name))?.concat() != table.signature {
+            return Err(Error::TableChanged(table.name.to_string()));
+        }
+        if is_cleared && let [schema, name, ..] = &self.texts(permissions::cascading_tables(&table.name))?[..] {
+            let other = TableName { schema: Some(schema.clone()), name: name.clone() };
+            // A cascade within the table reaches only rows that are deleted anyway, unless a policy hides some.
+            if other != table.name || self.row_security(table)? != RowSecurity::Absent {
+                return Err(Error::Cascades { table: table.name.clone(), other: Some(other) });
+            }
+        }
+        Ok(())
+    }
+
     fn commit(mut self: Box<Self>) -> Result<(), Error> {
         let mut lease = self.lease.take().filter(|_| !self.cancel.is_cancelled()).ok_or(Error::Cancelled)?;
-        match self.runtime.block_on(lease.run("COMMIT TRANSACTION")) {
-            Ok(()) => drop(self.runtime.spawn(lease.finish())),
-            Err(Error::Lost(cause) | Error::Transient(cause) | Error::Failed(cause) | Error::Internal(cause)) => {
-                return Err(Error::OutcomeUnknown(cause));
-            }
-            refused => return refused,
-        }
+        self.runtime.block_on(lease.commit("COMMIT TRANSACTION"))?;
+        self.runtime.spawn(lease.finish());
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! SQLite, the embedded engine. Opening a file is cheap, so each request opens its own.
 
+mod grants;
 mod scan;
 mod transaction;
 pub mod types;
@@ -146,21 +147,22 @@ impl Loader for Sqlite {
     }
 
     async fn check_change(&self, table: &TableName, change: Change) -> Result<(), Error> {
-        const CASCADING: &str = "SELECT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k \
-            WHERE k.`table` = ?1 COLLATE NOCASE AND t.name <> ?1 AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')";
         let table = table.clone();
-        self.look_up(move |connection| {
-            match connection.query_row(CASCADING, [&table.name], |row| row.get(0)).optional()? {
-                Some(other) if change.clears => Err(Error::Cascades { table, other }),
-                _ => Ok(()),
-            }
-        })
-        .await
+        self.look_up(move |connection| if change.clears { refuse_cascades(connection, &table) } else { Ok(()) }).await
     }
 
     async fn begin(&self, _: &Context, cancel: CancellationToken) -> Result<Box<dyn Transaction>, Error> {
         let (path, lock_wait) = (self.path.clone(), self.lock_wait);
         Ok(Box::new(blocking(move || transaction::Open::begin(&path, lock_wait, cancel)).await?))
+    }
+}
+
+fn refuse_cascades(connection: &Connection, table: &TableName) -> Result<(), Error> {
+    const CASCADING: &str = "SELECT t.name FROM sqlite_schema t, pragma_foreign_key_list(t.name) k \
+        WHERE k.`table` = ?1 COLLATE NOCASE AND t.name <> ?1 AND k.on_delete NOT IN ('NO ACTION', 'RESTRICT')";
+    match connection.query_row(CASCADING, [&table.name], |row| row.get(0)).optional()? {
+        Some(name) => Err(Error::Cascades { table: table.clone(), other: Some(TableName { schema: None, name }) }),
+        None => Ok(()),
     }
 }
 
@@ -171,11 +173,11 @@ fn is_local(name: &TableName) -> bool {
 /// A table as it is declared, and whether some column's type has to come from its values.
 fn declared(connection: &Connection, wanted: &TableName) -> Result<(Table, bool), Error> {
     let name = connection.query_one(
-        &format!("SELECT name {OWN_TABLES} AND name = ?1 COLLATE NOCASE"),
+        &format!("SELECT name, sql {OWN_TABLES} AND name = ?1 COLLATE NOCASE"),
         [&wanted.name],
-        |row| row.get(0),
+        |row| row.try_into(),
     );
-    let name: String =
+    let (name, signature): (String, String) =
         name.optional()?.filter(|_| is_local(wanted)).ok_or_else(|| Error::UnknownTable(wanted.clone()))?;
     let (mut untyped, mut key) = (false, Vec::new());
     let mut statement = connection.prepare(
@@ -205,7 +207,7 @@ fn declared(connection: &Connection, wanted: &TableName) -> Result<(Table, bool)
     })?;
     let table = Table::new(TableName { schema: None, name }, columns.collect::<Result<_, _>>()?);
     key.sort();
-    Ok((Table { key: key.into_iter().map(|(_, name)| name).collect(), ..table }, untyped))
+    Ok((Table { key: key.into_iter().map(|(_, name)| name).collect(), signature, ..table }, untyped))
 }
 
 impl From<rusqlite::Error> for Error {
@@ -218,9 +220,11 @@ impl From<rusqlite::Error> for Error {
             other => (other.sqlite_error_code(), other.to_string()),
         };
         match code {
-            Some(ErrorCode::CannotOpen) => {
-                Self::Connect { cause: message, hint: "Check that the file is there and can be read." }
-            }
+            // Its message has the file's path.
+            Some(ErrorCode::CannotOpen) => Self::Connect {
+                cause: "unable to open the database file".to_owned(),
+                hint: "Check that the file is there and can be read.",
+            },
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Busy(message),
             Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly) => {
                 Self::Denied(format!("this connection can only read ({message})"))

@@ -5,7 +5,7 @@ use rusqlite::types::{Value as Stored, ValueRef};
 use rusqlite::{Connection, Statement};
 use tokio::runtime::Handle;
 
-use super::{quoted, types};
+use super::{grants, quoted, types};
 use crate::engine::rows::Feed;
 use crate::engine::{Error, Query, Source};
 use crate::table::buffer::{self, BATCH_BYTES, BATCH_ROWS, ColumnBuffer};
@@ -20,7 +20,7 @@ pub fn statement(select: &Select) -> Query {
         Some(collation) => format!("{} COLLATE {collation}", quoted(&column.name)),
         None => quoted(&column.name),
     };
-    let (clauses, params) = select.clauses(operand);
+    let (clauses, params) = select.clauses(operand, |_, _, marker| marker);
     let from = quoted(&select.table.name) + &clauses;
     let sql = match (&select.shape, select.limit) {
         (Shape::SplitPoints(parts), _) => {
@@ -37,11 +37,14 @@ pub fn statement(select: &Select) -> Query {
         (_, Some(limit)) => format!("SELECT {list} FROM {from} LIMIT {limit}"),
         (_, None) => format!("SELECT {list} FROM {from}"),
     };
-    Query { sql, params }
+    Query::new(sql, params)
 }
 
 pub fn read(connection: &mut Connection, source: Source, invalid_text: InvalidText, feed: &Feed) -> Result<(), Error> {
     types::add_collations(connection)?;
+    if let Source::Query(Query { sql, granted_tables: Some(granted), .. }) = &source {
+        grants::check(connection, sql, granted)?;
+    }
     // The file is open read-only, but ATTACH and VACUUM INTO would reach others.
     connection.authorizer(Some(|context: AuthContext<'_>| match context.action {
         AuthAction::Attach { .. } | AuthAction::Pragma { .. } => Authorization::Deny,

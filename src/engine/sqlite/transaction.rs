@@ -92,6 +92,11 @@ impl Transaction for Open {
         Ok(self.0.execute_batch(&create_statement(table))?)
     }
 
+    /// SQLite has one writer, and this transaction is it.
+    fn take_turn(&mut self, _: &Table) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn clear(&mut self, table: &Table) -> Result<(), Error> {
         Ok(self.0.execute_batch(&format!("DELETE FROM {}", quoted(&table.name.name)))?)
     }
@@ -122,6 +127,19 @@ impl Transaction for Open {
                 .join(between)
         };
         let same_key = equal(key_columns, "t.", " AND ");
+        // The table's collations may hold keys equal that the stage's did not.
+        let stored_keys: Vec<_> = keys.iter().map(|key| format!("t.{}", quoted(key))).collect();
+        let shared = format!(
+            "SELECT min(s._rowid_), max(s._rowid_) FROM {table} t JOIN temp.stage s ON {same_key} \
+             GROUP BY {} HAVING count(*) > 1 ORDER BY 1",
+            stored_keys.join(", ")
+        );
+        if let Some((first, second)) = self.0.query_row(&shared, [], |row| <(i64, i64)>::try_from(row)).optional()? {
+            return Err(match (first as u64, second as u64) {
+                (row, second) if row == second => Error::AmbiguousKey { keys: keys.to_vec(), row },
+                (first, second) => Error::RepeatedKey { keys: keys.to_vec(), first, second },
+            });
+        }
         let updated = match equal(others, "", ", ").as_str() {
             "" => 0,
             assignments => self.0.execute(
@@ -160,6 +178,13 @@ impl Transaction for Open {
     fn greatest(&mut self, table: &Table, column: &str) -> Result<u64, Error> {
         let sql = format!("SELECT max(0, coalesce(max({}), 0)) FROM main.{}", quoted(column), quoted(&table.name.name));
         Ok(self.0.query_one(&sql, [], |row| row.get::<_, i64>(0))?.unsigned_abs())
+    }
+
+    fn verify(&mut self, table: &Table, is_cleared: bool) -> Result<(), Error> {
+        if super::declared(&self.0, &table.name)?.0.signature != table.signature {
+            return Err(Error::TableChanged(table.name.to_string()));
+        }
+        if is_cleared { super::refuse_cascades(&self.0, &table.name) } else { Ok(()) }
     }
 
     fn commit(self: Box<Self>) -> Result<(), Error> {

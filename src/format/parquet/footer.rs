@@ -54,12 +54,12 @@ pub fn value<'a>(file: &'a FileMetaData, name: &str) -> Option<&'a str> {
 }
 
 pub fn blocks(file: &FileMetaData) -> Result<Vec<Block>, Error> {
-    Ok(recorded::read(REMAINDERS_KEY, value(file, REMAINDERS_KEY))?.map_or(Vec::new(), |Remainders { blocks }| blocks))
+    Ok(recorded::read(REMAINDERS_KEY, value(file, REMAINDERS_KEY))?.map_or_default(|Remainders { blocks }| blocks))
 }
 
 pub fn wkb_columns(file: &FileMetaData) -> Vec<String> {
     let geo: serde_json::Value = serde_json::from_str(value(file, "geo").unwrap_or_default()).unwrap_or_default();
-    geo["columns"].as_object().map_or(Vec::new(), |columns| columns.keys().cloned().collect())
+    geo["columns"].as_object().map_or_default(|columns| columns.keys().cloned().collect())
 }
 
 pub fn recorded(file: &FileMetaData) -> Result<Vec<Declared>, Error> {

@@ -132,7 +132,7 @@ fn positions(keep: &BooleanBuffer, present: Option<BooleanBuffer>) -> (Vec<usize
     let (mut valid, mut before) = (BooleanBufferBuilder::new(rows), 0);
     for (mut kept, present) in keep.bit_chunks().iter_padded().zip(present.bit_chunks().iter_padded()) {
         while kept != 0 {
-            let bit = kept & kept.wrapping_neg();
+            let bit = kept.isolate_lowest_one();
             valid.append(present & bit != 0);
             if present & bit != 0 {
                 positions.push(before + (present & (bit - 1)).count_ones() as usize);

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
 use arrow::datatypes::*;
 
-use super::{is_formula, is_total};
+use super::{formula, is_total};
 use crate::table::json::{self, Writer};
 use crate::table::notation::NULL_WORDS;
 use crate::table::temporal;
@@ -144,7 +144,7 @@ fn is_misread(text: &str, is_first: bool) -> bool {
     match text.as_bytes() {
         [] | [..=b' ', ..] | [.., ..=b' '] => true,
         [first, ..] => {
-            (!first.is_ascii_alphanumeric() && is_formula(text))
+            (!first.is_ascii_alphanumeric() && formula::begins_like_one(text))
                 || (text.len() <= 4 && NULL_WORDS.contains(&text))
                 || (is_first && is_total(text))
                 || is_number(text)
@@ -159,7 +159,7 @@ fn is_number(text: &str) -> bool {
 }
 
 pub fn quoted(text: &str, guards: bool, out: &mut Vec<u8>) {
-    out.extend_from_slice(if guards && is_formula(text) { b"\"'" } else { b"\"" });
+    out.extend_from_slice(if guards && formula::needs_guard(text) { b"\"'" } else { b"\"" });
     for (index, part) in text.split('"').enumerate() {
         out.extend_from_slice(if index > 0 { b"\"\"" } else { b"" });
         out.extend_from_slice(part.as_bytes());

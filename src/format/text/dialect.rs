@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::decoder::Decoder;
 use super::records::{Cell, Piece, Pieces, Syntax};
-use super::{invalid, is_formula};
+use super::{formula, invalid};
 use crate::format::read_options::EmptyRows;
 use crate::format::{Blob, Error, MAX_COLUMNS, Opening};
 
@@ -181,5 +181,5 @@ impl Layout {
 /// Quoted text without the apostrophe that keeps it from being a formula.
 #[inline]
 pub fn unguarded(text: &str, unguards: bool) -> &str {
-    text.strip_prefix('\'').filter(|rest| unguards && is_formula(rest)).unwrap_or(text)
+    text.strip_prefix('\'').filter(|rest| unguards && formula::begins_like_one(rest)).unwrap_or(text)
 }

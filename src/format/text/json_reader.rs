@@ -48,6 +48,8 @@ struct Seen {
     /// How many objects it has had, and which of its parent's it was last in.
     objects: u64,
     last_in: u64,
+    /// How many of its parent's objects have had it, as null or as a value.
+    occurrences: u64,
 }
 
 struct Surveyor {
@@ -92,6 +94,7 @@ impl Seen {
 
     fn merge(&mut self, later: Self, places: &mut usize) -> Result<(), Error> {
         self.scalars.merge(&later.scalars);
+        self.occurrences += later.occurrences;
         (self.has_objects, self.objects) = (self.has_objects || later.has_objects, self.objects + later.objects);
         later
             .element
@@ -113,6 +116,7 @@ impl Seen {
             if std::mem::replace(&mut member.last_in, object) == object {
                 return Err(Fault::Repeated(key.into_owned()));
             }
+            member.occurrences += 1;
             member.see(value, depth, surveyor)?;
         }
         Ok(())
@@ -159,9 +163,17 @@ impl Seen {
             .chain(self.element.iter().map(|element| ("element", &**element)))
     }
 
+    fn columns(&self, given: &Given) -> Vec<FileColumn> {
+        let column = |(name, seen): (&str, &Self)| FileColumn {
+            is_sometimes_absent: seen.occurrences < self.objects,
+            ..seen.column(name, given)
+        };
+        self.fields().map(column).collect()
+    }
+
     fn column(&self, name: &str, given: &Given) -> FileColumn {
         if let Some(layout) = self.layout() {
-            let fields: Vec<_> = self.fields().map(|(name, seen)| seen.column(name, given)).collect();
+            let fields = self.columns(given);
             let ty = layout.data_type(fields.iter().map(|field| (*field.field).clone()));
             return FileColumn { nested: Some((layout, fields)), ..FileColumn::plain(name, ty, true) };
         }
@@ -296,7 +308,7 @@ impl JsonReader {
         let (root, longest, is_split) = in_pieces().or_else(|_| {
             survey(Records::new(Decoder::new(&blob, how))).map(|(root, longest, _)| (root, longest, false))
         })?;
-        let columns = root.fields().map(|(name, seen)| seen.column(name, &how.options.given())).collect();
+        let columns = root.columns(&how.options.given());
         let facts = Facts { format: Format::Jsonl, ..Facts::default() };
         Ok(Self { blob, how: how.clone(), rows: root.objects, root, columns, facts, longest, is_split })
     }

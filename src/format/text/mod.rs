@@ -4,6 +4,7 @@ mod cells;
 mod csv_reader;
 mod decoder;
 mod dialect;
+mod formula;
 mod json_reader;
 mod json_records;
 mod records;
@@ -41,12 +42,6 @@ fn invalid(line: u64, what: impl std::fmt::Display, hint: &'static str) -> Error
 
 fn count_lines(text: &str) -> u64 {
     memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64
-}
-
-/// Whether a spreadsheet would run the text, once any apostrophes before it are gone.
-fn is_formula(text: &str) -> bool {
-    text.trim_start_matches('\'')
-        .starts_with(['=', '+', '-', '@', '\t', '\r', '\n', '\u{ff1d}', '\u{ff0b}', '\u{ff0d}', '\u{ff20}'])
 }
 
 /// Whether a row that begins so is likely to sum up the others.

@@ -128,7 +128,7 @@ impl<'a> Cell<'a> {
     /// Right for a cell that has quotes at both its ends or nowhere.
     #[inline]
     fn simple(raw: &'a str) -> Self {
-        let inner = raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let inner = raw.strip_circumfix('"', '"');
         Self {
             text: inner.unwrap_or(raw),
             is_quoted: inner.is_some(),

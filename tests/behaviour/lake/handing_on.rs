@@ -68,3 +68,16 @@ fn a_result_is_written_as_partitions_that_the_lake_reads() {
     service.job(json!({"export": {"table": "Sales", "limit": 0}, "to": to})).expect(200);
     assert_eq!(rows(&service, "SELECT count(year) FROM none"), ["0"]);
 }
+
+#[test]
+fn an_upsert_from_a_lake_does_not_take_an_absent_value_for_null() {
+    let db = Db::sqlite();
+    let service = with_lake(db.with_orders().builder(), "");
+    super::put(&service, "files/a.csv", "id,customer\n1,Eve\n");
+    super::put(&service, "files/b.csv", "id,amount\n3,5\n");
+    super::put(&service, "lines.jsonl", "{\"id\": 1, \"customer\": \"Eve\"}\n{\"id\": 3}\n");
+    for from in [json!({"db": "lake", "table": "files"}), json!({"db": "lake", "sql": "SELECT * FROM lines"})] {
+        let job = json!({"import": {"table": "orders", "mode": "upsert"}, "from": from});
+        service.job(job).problem(422, "column_mismatch", "leave out `customer`");
+    }
+}

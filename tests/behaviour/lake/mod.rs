@@ -1,5 +1,6 @@
 //! The lake. The interop suite compares it with DuckDB and `deltalake`, and runs it on Azurite and S3.
 
+mod access;
 mod delta;
 mod handing_on;
 mod scanning;

@@ -14,7 +14,7 @@ pub use answer::Answer;
 pub use db::Db;
 pub use file::{File, array, parquet, parquet_with};
 pub use mock::Mock;
-pub use service::{Builder, SECRET, Service, encode, parqway, token};
+pub use service::{Builder, SECRET, Service, encode, parqway, sign, token};
 
 /// Declares tests that run once on SQLite and once on SQL Server.
 macro_rules! on_each_engine {

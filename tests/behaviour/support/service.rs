@@ -29,7 +29,11 @@ pub fn token(claims: Value) -> String {
     let mut all = json!({"iss": "parqway", "aud": "parqway", "sub": "tester", "exp": 4_000_000_000_u64});
     all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
     all.as_object_mut().unwrap().retain(|_, value| !value.is_null());
-    jsonwebtoken::encode(&Header::default(), &all, &EncodingKey::from_secret(SECRET.as_bytes()).unwrap()).unwrap()
+    sign(&all)
+}
+
+pub fn sign(claims: &Value) -> String {
+    jsonwebtoken::encode(&Header::default(), claims, &EncodingKey::from_secret(SECRET.as_bytes()).unwrap()).unwrap()
 }
 
 pub fn encode(text: &str) -> String {
@@ -67,6 +71,11 @@ impl Builder {
 
     pub fn serving(url: &str) -> Self {
         Self::new("serve").env("PARQWAY_DATABASE_URL", url)
+    }
+
+    pub fn args<const N: usize>(mut self, arguments: [&str; N]) -> Self {
+        self.command.args(arguments);
+        self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {

@@ -28,4 +28,4 @@ const place = { store: 'lake', path: 'typescript' }
 await run({ export: { table: 'sales', limit: 1000 }, to: { ...place, partitionBy: ['Store'] } })
 const loaded = await run({ import: { table: 'lake_typescript', mode: 'create' }, from: place })
 const csv = await tables.exportTable({ table: 'sales', format: 'csv', columns: 'SaleID', filter: ['SaleID:gt:1', 'SaleID:lt:4'] })
-console.log(JSON.stringify({ rows: loaded.import?.rows, csv: await csv.text(), deleted: await jobs.deleteJob({ id: loaded.id }) }))
+console.log(JSON.stringify({ rows: loaded.import?.rows, csv: await csv.text(), deleted: await jobs.deleteJob({ id: loaded.id, forget: true }) }))

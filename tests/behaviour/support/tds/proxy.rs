@@ -237,7 +237,12 @@ impl Conversation {
         let Some(server) = &mut self.server else {
             let mut state = self.state();
             return state.tape.play(key).ok_or_else(|| {
-                state.missing.push(if request.is_login() { "a login".to_owned() } else { request.excerpt() });
+                // Whether these follow a result that was cut short is a race. Without a reply, the connection is closed.
+                let is_tidying =
+                    request.resets || request.mentions("parqway reset") || request.mentions("@@TRANCOUNT <>");
+                if !is_tidying {
+                    state.missing.push(if request.is_login() { "a login".to_owned() } else { request.excerpt() });
+                }
                 io::Error::other("not on the tape")
             });
         };
