@@ -1,7 +1,7 @@
-//! How much of a lake's files a query reads.
+//! What a query reads of a lake's files.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -22,9 +22,15 @@ pub struct Tally {
     pub(super) all_bytes: AtomicU64,
     pub(super) files: AtomicU64,
     pub(super) bytes: Arc<AtomicU64>,
+    pub(super) absent_key: OnceLock<String>,
 }
 
 impl Tally {
+    /// A column or a struct's field that was read as NULL because a file or a record left it out.
+    pub fn absent_key(&self) -> Option<&str> {
+        self.absent_key.get().map(String::as_str)
+    }
+
     /// `None` unless the database is a lake.
     pub fn scanned(&self) -> Option<Scanned> {
         let (files_scanned, bytes_scanned) = (self.files.load(Relaxed), self.bytes.load(Relaxed));

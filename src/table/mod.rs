@@ -54,8 +54,6 @@ pub struct Column {
     pub nested: Option<nest::Nested>,
     /// Its `(max)` stands for a length that nobody has measured.
     pub is_unsized: bool,
-    /// Of a lake's column: some of its files or records leave it out, and so have NULL.
-    pub is_sometimes_absent: bool,
 }
 
 /// Where a column's values come from, if not from a file.
@@ -80,7 +78,6 @@ impl Column {
             origin: Origin::None,
             nested: None,
             is_unsized: false,
-            is_sometimes_absent: false,
         }
     }
 }

@@ -107,9 +107,7 @@ impl Export {
         let mut file = ticket.transfers.spool.create()?;
         let (mut encoder, _) = self.write_rows(&mut file, ticket).await?;
         encoder.finish(&mut file, ticket).await?;
-        let uneven = encoder.presenters.iter().filter(|presenter| presenter.column.is_sometimes_absent);
-        let sometimes_absent = uneven.map(|presenter| presenter.field.name().clone()).collect();
-        Ok(Input { sometimes_absent, ..file.blob_from(0).into() })
+        Ok(file.blob_from(0).into())
     }
 
     /// Writes all but the file's end.

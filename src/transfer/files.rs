@@ -30,13 +30,11 @@ pub struct Input {
     /// For messages, where there may be several.
     pub(super) name: Option<String>,
     pub(super) constants: Vec<Constant>,
-    /// The columns in which a NULL may stand for a value that the file's own source left out.
-    pub(super) sometimes_absent: Vec<String>,
 }
 
 impl From<Blob> for Input {
     fn from(blob: Blob) -> Self {
-        Self { blob, name: None, constants: Vec::new(), sometimes_absent: Vec::new() }
+        Self { blob, name: None, constants: Vec::new() }
     }
 }
 
@@ -103,14 +101,10 @@ impl Files {
             is_nested,
             cancel: cancel.clone(),
         };
-        let open = move |(index, Input { blob, name, constants, sometimes_absent }): (usize, Input)| {
+        let open = move |(index, Input { blob, name, constants }): (usize, Input)| {
             let how = Opening { options: how.options.for_file(name.as_deref().unwrap_or_default()), ..how.clone() };
             let file = format::open(blob, &how).map_err(|error| Error::from(error).in_file(&name))?;
-            Ok::<_, Error>(File {
-                reader: Arc::new(WithConstants::new(file, constants, &sometimes_absent)),
-                index,
-                label: name,
-            })
+            Ok::<_, Error>(File { reader: Arc::new(WithConstants::new(file, constants)), index, label: name })
         };
         ticket.hold_memory(BATCHES_MEMORY).await;
         let each = compute(move || inputs.into_iter().enumerate().map(open).collect::<Result<Vec<_>, _>>()).await??;

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::encoder::Encoder;
 use super::file_sink::FileSink;
 use super::files::Files;
-use super::import_options::Nesting;
+use super::import_options::{Absent, Nesting};
 use super::import_plan::{Plan, Plans};
 use super::redact::Redactor;
 use super::rejects::{self, Rejects};
@@ -174,12 +174,29 @@ impl Import {
         redactor.redact(self.load(inputs, rejects_to, ticket).await).await
     }
 
+    /// Refuses an upsert of rows from a lake in which NULL stands for a value that a file left out.
+    fn check_lake_source(&self, ticket: &Ticket) -> Result<(), table::Error> {
+        match ticket.progress.tally.absent_key() {
+            Some(key) if self.options.mode == Mode::Upsert && self.options.absent == Absent::Error => {
+                Err(table::Error::mismatch(
+                    key,
+                    format!(
+                        "some of the lake's records leave out `{key}`, so the upsert would overwrite stored values with NULL"
+                    ),
+                    "Select in `from` only the columns that every record has. If absent means NULL, add absent=null.",
+                ))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn load(
         self,
         inputs: Vec<Input>,
         rejects_to: Option<Upload>,
         ticket: &Arc<Ticket>,
     ) -> Result<(Report, Option<Stored>), Error> {
+        self.check_lake_source(ticket)?;
         let (cancel, bytes) = (CancellationToken::new(), inputs.iter().map(|input| input.blob.length).sum());
         let _cancel_on_drop = cancel.drop_guard_ref();
         ticket.progress.restart(bytes);

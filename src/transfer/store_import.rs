@@ -65,11 +65,8 @@ pub(super) struct WithConstants {
 }
 
 impl WithConstants {
-    pub fn new(file: Box<dyn Reader>, constants: Vec<Constant>, sometimes_absent: &[String]) -> Self {
+    pub fn new(file: Box<dyn Reader>, constants: Vec<Constant>) -> Self {
         let (mut columns, mut values) = (file.columns().to_vec(), Vec::new());
-        for column in &mut columns {
-            column.is_sometimes_absent |= sometimes_absent.contains(column.field.name());
-        }
         for Constant { name, ty, value } in constants {
             if name::position(columns.iter().map(|column| column.field.name().as_str()), &name).is_none() {
                 columns.push(FileColumn {

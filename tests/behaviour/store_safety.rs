@@ -106,7 +106,7 @@ fn overwriting_with_no_rows_needs_consent() {
     let (service, lake) = serve(db.with_orders());
     for path in ["folder/", "file.parquet"] {
         let export = |limit: u32, allow_empty: bool| {
-            to(json!({"table": "orders", "limit": limit, "allow_empty": allow_empty}), path, true)
+            to(json!({"table": "orders", "limit": limit, "allow_empty": allow_empty.then_some(true)}), path, true)
         };
         service.job(export(0, false)).expect(200);
         service.job(export(4, false)).expect(200);

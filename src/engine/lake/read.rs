@@ -90,6 +90,11 @@ impl FileReader {
         mut take: impl FnMut(RecordBatch) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let blob = self.access.open(self.claim(part, tally), tally.bytes.clone())?;
+        let mut absent_key = self.wanted.absent_key(self.index, &self.found);
+        let mut take = |batch| {
+            absent_key.take().map(|key| tally.absent_key.set(key));
+            take(batch)
+        };
         let reading = Reading {
             file: self,
             part,

@@ -86,6 +86,10 @@ fn kind_of(outline: &Outline) -> String {
 }
 
 impl DataFile {
+    pub fn has_constant(&self, column: &str) -> bool {
+        name::position(self.constants.iter().map(|(name, _)| name.as_str()), column).is_some()
+    }
+
     pub fn constant(&self, column: &LakeColumn) -> Option<&str> {
         match column.column.name.as_str() {
             FILE_NAME if !column.is_listed => self.meta.location.filename(),
@@ -192,8 +196,7 @@ impl LakeTable {
             let places = kinds.iter().zip(&positions).map(|(outline, found)| Some((outline, found[index]?)));
             let each: Vec<_> =
                 places.clone().map(|place| place.map(|(outline, position)| &outline.columns()[position])).collect();
-            let mut column = design::merged_column(name, &each).map_err(|error| self.refuse(error))?;
-            column.is_sometimes_absent = each.iter().any(|file| file.is_none_or(|file| file.absent_key().is_some()));
+            let column = design::merged_column(name, &each).map_err(|error| self.refuse(error))?;
             let all = |test: &dyn Fn(&format::parquet::ParquetFile, usize) -> bool| {
                 places
                     .clone()

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray, U
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use rayon::prelude::*;
 
-use super::table::LakeTable;
+use super::table::{LakeColumn, LakeTable};
 use super::view::{self, Form, View};
 use crate::engine::Error;
 use crate::format;
@@ -49,6 +49,19 @@ impl Wanted {
             arrays,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )
+    }
+
+    /// The first of these columns, or of their structs' fields, that a file or some of its records leave out.
+    /// A Delta table's log defines what its older files lack as NULL, so nothing there counts.
+    pub fn absent_key(&self, file: usize, found: &[Option<(usize, FileColumn)>]) -> Option<String> {
+        let absent_key = |view: &View| {
+            let LakeColumn { column, is_listed, .. } = &self.table.columns[view.column];
+            match &found[view.column] {
+                Some((_, own)) => own.absent_key().or_else(|| own.missing_field(column)),
+                None => (*is_listed && !self.table.files[file].has_constant(&column.name)).then(|| column.name.clone()),
+            }
+        };
+        self.views.iter().filter(|_| self.table.delta.is_none()).find_map(absent_key)
     }
 
     /// A view's value in each of these files, as their paths give it.

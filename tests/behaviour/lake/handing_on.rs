@@ -72,12 +72,29 @@ fn a_result_is_written_as_partitions_that_the_lake_reads() {
 #[test]
 fn an_upsert_from_a_lake_does_not_take_an_absent_value_for_null() {
     let db = Db::sqlite();
-    let service = with_lake(db.with_orders().builder(), "");
-    super::put(&service, "files/a.csv", "id,customer\n1,Eve\n");
-    super::put(&service, "files/b.csv", "id,amount\n3,5\n");
-    super::put(&service, "lines.jsonl", "{\"id\": 1, \"customer\": \"Eve\"}\n{\"id\": 3}\n");
-    for from in [json!({"db": "lake", "table": "files"}), json!({"db": "lake", "sql": "SELECT * FROM lines"})] {
-        let job = json!({"import": {"table": "orders", "mode": "upsert"}, "from": from});
-        service.job(job).problem(422, "column_mismatch", "leave out `customer`");
+    let declared = "[databases.lake.tables.declared]\npath = 'files'\n\
+        columns = [{ name = 'id', type = 'int' }, { name = 'customer', type = 'nvarchar(20)' }]";
+    let service = with_lake(db.with_orders().builder(), declared);
+    put(&service, "files/a.csv", "id,customer\n1,Eve\n");
+    put(&service, "files/b.csv", "id,amount\n3,5\n");
+    put(&service, "lines.jsonl", "{\"id\": 1, \"customer\": \"Eve\"}\n{\"id\": 3}\n");
+    put(&service, "structs/a.jsonl", r#"{"id": 1, "buyer": {"name": "Eve"}}"#);
+    put(&service, "structs/b.jsonl", r#"{"id": 3, "buyer": {"town": "Oslo"}}"#);
+    let customers = || db.rows("SELECT customer FROM orders WHERE id IN (1, 3) ORDER BY id");
+    let upsert = |from| service.job(json!({"import": {"table": "orders", "mode": "upsert"}, "from": from}));
+    let before = customers();
+
+    upsert(json!({"db": "lake", "table": "files"})).problem(422, "column_mismatch", "leave out `");
+    for (sql, key) in [
+        ("SELECT * FROM lines", "customer"),
+        ("SELECT * FROM declared", "customer"),
+        ("SELECT id, CAST(customer AS varchar) AS customer FROM files UNION ALL SELECT 2, 'Bo'", "customer"),
+        ("SELECT id, buyer['name'] AS customer FROM structs", "buyer."),
+    ] {
+        upsert(json!({"db": "lake", "sql": sql})).problem(422, "column_mismatch", &format!("leave out `{key}"));
     }
+    assert_eq!(customers(), before);
+
+    upsert(json!({"db": "lake", "sql": "SELECT id, customer FROM files WHERE id = 1"})).expect(200);
+    assert_eq!(customers(), ["Eve", &before[1]]);
 }
