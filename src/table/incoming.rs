@@ -83,19 +83,6 @@ impl FileColumn {
         }
     }
 
-    /// The name of a field that the column's structs have, at any depth, and this file's do not.
-    pub fn missing_field(&self, column: &Column) -> Option<String> {
-        let wanted = column.nested.as_ref().filter(|nested| nested.layout == Layout::Struct)?;
-        let (_, own) = self.nested.as_ref()?;
-        let missing = wanted.fields.iter().find_map(|field| {
-            match name::position(own.iter().map(|own| own.field.name().as_str()), &field.name) {
-                Some(position) => own[position].missing_field(field),
-                None => Some(field.name.clone()),
-            }
-        })?;
-        Some(format!("{}.{missing}", column.name))
-    }
-
     /// Takes a caller's word for its type, at every depth.
     pub fn declare(&mut self, column: &Column) {
         let (Some((layout, fields)), Some(nested)) = (&mut self.nested, &column.nested) else {

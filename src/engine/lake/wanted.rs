@@ -13,7 +13,8 @@ use crate::engine::Error;
 use crate::format;
 use crate::table::convert::Converter;
 use crate::table::incoming::{FileColumn, LEGACY_CALENDAR};
-use crate::table::{self, Batch, MisfitAt};
+use crate::table::nest::Layout;
+use crate::table::{self, Batch, Column, MisfitAt, name};
 
 pub struct Wanted {
     pub table: Arc<LakeTable>,
@@ -57,7 +58,7 @@ impl Wanted {
         let absent_key = |view: &View| {
             let LakeColumn { column, is_listed, .. } = &self.table.columns[view.column];
             match &found[view.column] {
-                Some((_, own)) => own.absent_key().or_else(|| own.missing_field(column)),
+                Some((_, own)) => own.absent_key().or_else(|| missing_field(own, column)),
                 None => (*is_listed && !self.table.files[file].has_constant(&column.name)).then(|| column.name.clone()),
             }
         };
@@ -78,6 +79,19 @@ impl Wanted {
         convert(&converter, view, &texts)
             .map_err(|at| self.table.access(&files[at.index]).explain(at.misfit.at(0).locate(0, &column.column.name)))
     }
+}
+
+/// The name of a field that the column's structs have, at any depth, and a file's own do not.
+fn missing_field(own: &FileColumn, column: &Column) -> Option<String> {
+    let wanted = column.nested.as_ref().filter(|nested| nested.layout == Layout::Struct)?;
+    let (_, own_fields) = own.nested.as_ref()?;
+    let missing = wanted.fields.iter().find_map(|field| {
+        match name::position(own_fields.iter().map(|own| own.field.name().as_str()), &field.name) {
+            Some(position) => missing_field(&own_fields[position], field),
+            None => Some(field.name.clone()),
+        }
+    })?;
+    Some(format!("{}.{missing}", column.name))
 }
 
 fn convert(converter: &Converter, view: &View, raw: &ArrayRef) -> Result<ArrayRef, MisfitAt> {
