@@ -162,7 +162,10 @@ impl Options {
         match self.given.first() {
             Some((name, _)) => Err(table::Error::option(
                 format!("`{name}` is not an option here"),
-                format!("The options are {}.", self.known.join(", ")),
+                match self.known.is_empty() {
+                    true => "This route takes no options in its URL.".to_owned(),
+                    false => format!("The options are {}.", self.known.join(", ")),
+                },
             )),
             None => Ok(()),
         }
