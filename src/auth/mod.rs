@@ -42,15 +42,16 @@ pub enum Scope {
 }
 
 impl Scope {
-    const ALL: [Self; 5] = [Self::Read, Self::Write, Self::Query, Self::Metrics, Self::Admin];
-
     fn named(word: &str) -> Option<Self> {
         clap::ValueEnum::from_str(word, false).ok()
     }
 
     /// Itself, or for `admin` every scope.
     fn included(self) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(move |other| self == Self::Admin || self == *other)
+        <Self as clap::ValueEnum>::value_variants()
+            .iter()
+            .copied()
+            .filter(move |other| self == Self::Admin || self == *other)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Makes a folder's new files its content: one conditional write of the manifest, and then the old files go.
 
-use std::collections::HashMap;
-
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +32,7 @@ impl EarlierExport {
         let foreign = |file: &str| Error::Foreign { folder: folder.to_string(), file: file.to_owned() };
         let (content, version) = place.read_versioned().await?.ok_or_else(|| foreign(present[0].location.as_ref()))?;
         let manifest = Manifest::parse(&content).ok_or_else(|| foreign(place.path.as_ref()))?;
-        let listed = sizes_by_path(folder, &manifest);
+        let listed = manifest.sizes_by_path(&folder.path);
         // Others can write a manifest too, so only a file with the name of one of our parts is taken for ours.
         let is_listed =
             |file: &ObjectMeta| is_part(&file.location) && listed.get(file.location.as_ref()) == Some(&file.size);
@@ -51,10 +49,6 @@ impl EarlierExport {
     pub fn exists(&self) -> bool {
         self.version.is_some()
     }
-}
-
-fn sizes_by_path(folder: &Place, manifest: &Manifest) -> HashMap<String, u64> {
-    manifest.files.iter().map(|file| (format!("{}/{}", folder.path, file.path), file.bytes)).collect()
 }
 
 /// All that is left to do once a folder's files are written. A job stores it, so that any replica can finish the job.
@@ -92,7 +86,7 @@ impl FolderCommit {
     }
 
     async fn check_files(&self, folder: &Place) -> Result<(), Error> {
-        let mut missing = sizes_by_path(folder, &self.manifest);
+        let mut missing = self.manifest.sizes_by_path(&folder.path);
         for file in folder.list().await? {
             missing.remove(file.location.as_ref());
         }

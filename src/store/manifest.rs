@@ -44,6 +44,12 @@ impl Manifest {
     pub fn parse(content: &[u8]) -> Option<Self> {
         serde_json::from_slice::<Self>(content).ok().filter(|manifest| manifest.version == 1)
     }
+
+    /// Each of its files' paths from the store's root, with its size.
+    pub(super) fn sizes_by_path(&self, folder: &Path) -> HashMap<String, u64> {
+        let path = |file: &Stored| format!("{folder}/{}", file.path).trim_start_matches('/').to_owned();
+        self.files.iter().map(|file| (path(file), file.bytes)).collect()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,11 +90,9 @@ impl Manifests {
             if !self.folders.contains_key(&folder) {
                 let bytes = Place { path: folder.clone(), ..place.clone() }.join(MANIFEST)?.read().await?;
                 match bytes.as_deref().map(Manifest::parse) {
-                    Some(Some(Manifest { files, partition_by, .. })) => {
-                        self.listed.extend(files.iter().map(|file| {
-                            (format!("{folder}/{}", file.path).trim_start_matches('/').to_owned(), file.bytes)
-                        }));
-                        self.partitions.extend(partition_by);
+                    Some(Some(manifest)) => {
+                        self.listed.extend(manifest.sizes_by_path(&folder));
+                        self.partitions.extend(manifest.partition_by);
                     }
                     Some(None) => {
                         return refuse(

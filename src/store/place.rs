@@ -96,7 +96,19 @@ impl Place {
     }
 
     pub async fn read(&self) -> Result<Option<bytes::Bytes>, Error> {
-        Ok(self.read_versioned().await?.map(|(content, _)| content))
+        Ok(self.read_with_meta().await?.map(|(content, _)| content))
+    }
+
+    pub(super) async fn read_with_meta(&self) -> Result<Option<(bytes::Bytes, ObjectMeta)>, Error> {
+        let read = async {
+            let found = self.store.objects.get(&self.path).await?;
+            let meta = found.meta.clone();
+            found.bytes().await.map(|content| (content, meta))
+        };
+        match read.await {
+            Err(error) if is_missing(&error) => Ok(None),
+            found => Ok(Some(found?)),
+        }
     }
 
     /// Everything under it, at any depth.

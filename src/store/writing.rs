@@ -29,16 +29,9 @@ impl Place {
     }
 
     pub async fn read_versioned(&self) -> Result<Option<(Bytes, Version)>, Error> {
-        let read = async {
-            let found = self.store.objects.get(&self.path).await?;
-            let meta = found.meta.clone();
-            found.bytes().await.map(|content| (content, meta))
-        };
-        match read.await {
-            Ok((content, meta)) => Ok(Some((content.clone(), self.version_of(&content, meta.e_tag, meta.version)))),
-            Err(error) if super::is_missing(&error) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+        let Some((content, meta)) = self.read_with_meta().await? else { return Ok(None) };
+        let version = self.version_of(&content, meta.e_tag, meta.version);
+        Ok(Some((content, version)))
     }
 
     /// Writes a small file at once, over any that is there.

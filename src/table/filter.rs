@@ -95,6 +95,7 @@ impl Operand {
             Self::Day { start, end } => (start, end),
         };
         let up_to_its_end = end.clone().map_or(Test::NotNull, |end| Test::Compare("<", end));
+        // Nothing comes after the last day, and no value is both NULL and not NULL.
         let after_it = end.map_or(Test::AllOf(vec![Test::Null, Test::NotNull]), |end| Test::Compare(">=", end));
         match operator {
             "=" => Test::AllOf(vec![Test::Compare(">=", start), up_to_its_end]),

@@ -69,20 +69,17 @@ impl Destination {
         .await??;
         folder.encoder.presenters = presenters;
         folder.partition_by(&commit.partitions)?;
-        let query = folder.fill(scan).await?;
+        let pending_commit = folder.fill(scan).await?;
         let files = folder.finish().await?;
 
         let (commit, added) = compute(move || commit.describe(files).map(|added| (commit, added))).await??;
         ticket.begin_commit(None).await?;
         let version = compute(move || commit.finish(&added)).await??;
-        query.commit_after_output().await?;
+        pending_commit.commit_after_output().await?;
         let (place, (rows, bytes)) = (commit_file(&self.place, version)?, ticket.progress.counts());
-        Ok(Stored::summary(
-            &place,
-            &place.read().await.map_err(|error| store::Error::Failed(error.to_string()))?.unwrap_or_default(),
-            rows,
-            bytes,
-        ))
+        // The commit has taken effect, so nothing that fails from here on may pass for a refusal.
+        let entry = place.read().await.map_err(|error| store::Error::Failed(error.to_string()))?;
+        Ok(Stored::summary(&place, &entry.unwrap_or_default(), rows, bytes))
     }
 }
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::encoder::Encoder;
 use super::file_sink::FileSink;
 use super::files::Files;
-use super::import_options::{Absent, Nesting};
+use super::import_options::Nesting;
 use super::import_plan::{Plan, Plans};
 use super::redact::Redactor;
 use super::rejects::{self, Rejects};
@@ -177,15 +177,13 @@ impl Import {
     /// Refuses an upsert of rows from a lake in which NULL stands for a value that a file left out.
     fn check_lake_source(&self, ticket: &Ticket) -> Result<(), table::Error> {
         match ticket.progress.tally.absent_key() {
-            Some(key) if self.options.mode == Mode::Upsert && self.options.absent == Absent::Error => {
-                Err(table::Error::mismatch(
-                    key,
-                    format!(
-                        "some of the lake's records leave out `{key}`, so the upsert would overwrite stored values with NULL"
-                    ),
-                    "Select in `from` only the columns that every record has. If absent means NULL, add absent=null.",
-                ))
-            }
+            Some(key) if self.options.refuses_absent_values() => Err(table::Error::mismatch(
+                key,
+                format!(
+                    "some of the lake's records leave out `{key}`, so the upsert would overwrite stored values with NULL"
+                ),
+                "Select in `from` only the columns that every record has. If absent means NULL, add absent=null.",
+            )),
             _ => Ok(()),
         }
     }

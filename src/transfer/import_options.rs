@@ -103,6 +103,11 @@ impl Intake {
 }
 
 impl ImportOptions {
+    /// Whether a value that a record leaves out is an error, since NULL would overwrite a stored one.
+    pub(super) fn refuses_absent_values(&self) -> bool {
+        self.mode == Mode::Upsert && self.absent == Absent::Error
+    }
+
     pub fn check(&self, intake: &Intake) -> Result<(), table::Error> {
         let misplaced = [
             ("keys", self.keys.is_some(), &[Mode::Create, Mode::Upsert][..]),

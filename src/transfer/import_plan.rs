@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::files::Files;
-use super::import_options::{Absent, Nesting};
+use super::import_options::Nesting;
 use super::{Error, Import};
 use crate::engine::Load;
 use crate::table::matching::{self, Chosen, Mode, Naming, Skipped};
@@ -94,7 +94,7 @@ impl Import {
         // An upsert may only be updating, for which some columns are enough.
         if self.options.mode != Mode::Upsert || table.name != self.table.name {
             matching::check_required(&table, &columns)?;
-        } else if self.options.absent == Absent::Error {
+        } else if self.options.refuses_absent_values() {
             // A key that is absent is NULL, which is an error that names its row.
             let mut updated = sources.iter().zip(&columns).filter(|(_, column)| !keys.contains(&column.name));
             updated.try_for_each(|(source, _)| files.check_present(*source))?;

@@ -6,7 +6,6 @@ use arrow::array::AsArray;
 use tokio::runtime::Handle;
 
 use super::files::Files;
-use super::import_options::Absent;
 use super::import_plan::{Plan, Plans};
 use super::unnest::{POSITION, Tier, inherited_name};
 use super::{Error, Import};
@@ -33,7 +32,7 @@ impl Import {
             .map(|(source, _)| source)
             .collect();
         // Once a record is flattened, an absent list or struct looks like a NULL one.
-        if self.options.mode == Mode::Upsert && self.options.absent == Absent::Error {
+        if self.options.refuses_absent_values() {
             sources.iter().try_for_each(|source| files.check_present(*source))?;
         }
         let root = |last_id| Tier::root(&files, &sources, self.intake.schema.as_deref().unwrap_or_default(), last_id);
@@ -101,7 +100,7 @@ impl Import {
                 self.table.columns.iter().filter(is_lacking).map(|column| column.name.clone()).collect();
             if lacking.is_empty() || !self.has_null_struct(files, source, &marker_name)? {
                 continue;
-            } else if self.options.absent == Absent::Error {
+            } else if self.options.refuses_absent_values() {
                 return Err(table::Error::mismatch(
                     &lacking[0],
                     format!("`{}` is NULL in some records, and the others leave out `{}`", marker.name, lacking[0]),

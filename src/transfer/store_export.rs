@@ -139,7 +139,7 @@ impl Destination {
 
     async fn write_file(&self, export: Export, tag: &str, ticket: &Ticket) -> Result<Stored, Error> {
         let mut sink = FileSink::new(Upload::staged(self.place.clone(), tag)?, ticket);
-        let (mut encoder, query) = export.write_rows(&mut sink, ticket).await?;
+        let (mut encoder, pending_commit) = export.write_rows(&mut sink, ticket).await?;
         encoder.finish(&mut sink, ticket).await?;
         let replaces_file = sink.upload.prepare(self.options.overwrite).await?;
         if replaces_file && self.would_wipe(ticket) {
@@ -147,7 +147,7 @@ impl Destination {
         }
         ticket.begin_commit(None).await?;
         let stored = sink.publish(ticket).await?;
-        Ok(query.commit_after_output().await.map(|()| stored)?)
+        Ok(pending_commit.commit_after_output().await.map(|()| stored)?)
     }
 
     async fn write_folder(&self, export: Export, tag: &str, ticket: &Ticket) -> Result<Stored, Error> {
@@ -159,7 +159,7 @@ impl Destination {
             .iter()
             .map(|(_, key)| Partition { name: key.field.name().clone(), ty: key.column.ty.to_string() })
             .collect();
-        let query = folder.fill(scan).await?;
+        let pending_commit = folder.fill(scan).await?;
         folder.ensure_file()?;
         let files = folder.finish().await?;
 
@@ -169,9 +169,9 @@ impl Destination {
             return Err(Error::EmptyOverwrite(self.place.to_string()));
         }
         let manifest = Manifest { version: 1, rows: ticket.progress.counts().0, partition_by, cursor, files };
-        let commit = FolderCommit { manifest, replaces, has_open_transaction: query.is_needed() };
+        let commit = FolderCommit { manifest, replaces, has_open_transaction: pending_commit.is_needed() };
         ticket.begin_commit(Some(&commit)).await?;
         let stored = commit.apply(&self.place).await?;
-        Ok(query.commit_after_output().await.map(|()| stored)?)
+        Ok(pending_commit.commit_after_output().await.map(|()| stored)?)
     }
 }

@@ -51,7 +51,7 @@ impl Origin {
                 name,
                 value,
             });
-            inputs.push(Input { name: Some(path), constants: constants.collect(), ..blob.into() });
+            inputs.push(Input { blob, name: Some(path), constants: constants.collect() });
         }
         Ok(inputs)
     }

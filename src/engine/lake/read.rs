@@ -30,6 +30,8 @@ pub struct FileReader {
     /// For each of the table's columns.
     pub found: Vec<Option<(usize, FileColumn)>>,
     deleted: Vec<u64>,
+    /// As [`Wanted::absent_key`] gives it.
+    absent_key: Option<String>,
     is_counted: AtomicBool,
 }
 
@@ -47,7 +49,8 @@ impl FileReader {
             true => tokio::task::spawn_blocking(move || table.deleted_rows(index)).await.map_err(stopped)??,
             false => Vec::new(),
         };
-        Ok(Self { wanted, filter, index, access, outline, found, deleted, is_counted: false.into() })
+        let absent_key = wanted.absent_key(index, &found);
+        Ok(Self { wanted, filter, index, access, outline, found, deleted, absent_key, is_counted: false.into() })
     }
 
     /// The positions in the file of the filter's columns, of the wanted ones, or of both.
@@ -90,9 +93,10 @@ impl FileReader {
         mut take: impl FnMut(RecordBatch) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let blob = self.access.open(self.claim(part, tally), tally.bytes.clone())?;
-        let mut absent_key = self.wanted.absent_key(self.index, &self.found);
         let mut take = |batch| {
-            absent_key.take().map(|key| tally.absent_key.set(key));
+            if let Some(key) = &self.absent_key {
+                tally.absent_key.get_or_init(|| key.clone());
+            }
             take(batch)
         };
         let reading = Reading {

@@ -86,17 +86,17 @@ fn kind_of(outline: &Outline) -> String {
 }
 
 impl DataFile {
-    pub fn has_constant(&self, column: &str) -> bool {
-        name::position(self.constants.iter().map(|(name, _)| name.as_str()), column).is_some()
+    /// The value that its folders or its log give a column, if they name that column. The value may be NULL.
+    pub fn partition_value(&self, column: &str) -> Option<Option<&str>> {
+        let position = name::position(self.constants.iter().map(|(name, _)| name.as_str()), column)?;
+        Some(self.constants[position].1.as_deref())
     }
 
     pub fn constant(&self, column: &LakeColumn) -> Option<&str> {
         match column.column.name.as_str() {
             FILE_NAME if !column.is_listed => self.meta.location.filename(),
             FILE_PATH if !column.is_listed => Some(self.meta.location.as_ref()),
-            wanted => self.constants[name::position(self.constants.iter().map(|(name, _)| name.as_str()), wanted)?]
-                .1
-                .as_deref(),
+            wanted => self.partition_value(wanted).flatten(),
         }
     }
 }

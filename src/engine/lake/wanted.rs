@@ -59,7 +59,8 @@ impl Wanted {
             let LakeColumn { column, is_listed, .. } = &self.table.columns[view.column];
             match &found[view.column] {
                 Some((_, own)) => own.absent_key().or_else(|| missing_field(own, column)),
-                None => (*is_listed && !self.table.files[file].has_constant(&column.name)).then(|| column.name.clone()),
+                None => (*is_listed && self.table.files[file].partition_value(&column.name).is_none())
+                    .then(|| column.name.clone()),
             }
         };
         self.views.iter().filter(|_| self.table.delta.is_none()).find_map(absent_key)
